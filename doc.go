@@ -1,0 +1,18 @@
+// Package biplane is the root of a library for API gateways with two planes in
+// one process: a data plane for SDKs and the public, and a management plane for
+// an admin console. The planes share handlers and state, never credentials or
+// origins.
+//
+// This package holds no code. Start with plane, which builds and serves both
+// planes. The others also work alone, under a plain [net/http.ServeMux]:
+//
+//   - middleware: the stages of the chain
+//   - middleware/auth: API keys, JWTs and roles
+//   - middleware/identity, middleware/problem: who calls; the error body
+//   - middleware/prom, middleware/tracing: Prometheus and OpenTelemetry
+//   - ratelimit: limits by address and by actor
+//   - breaker: a circuit breaker for each target
+//   - transport, transport/natsrpc: proxies that never deliver a request twice
+//
+// The program in examples/gateway uses all of them, and is meant to be forked.
+package biplane

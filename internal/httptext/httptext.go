@@ -1,0 +1,55 @@
+// Package httptext checks and splits the text of HTTP header fields (RFC 9110,
+// section 5).
+package httptext
+
+import (
+	"iter"
+	"net/http"
+	"strings"
+)
+
+// IsToken reports whether s can be a method or a field name.
+func IsToken(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(c rune) bool {
+		return !IsAlphanumeric(c) && !strings.ContainsRune("!#$%&'*+-.^_`|~", c)
+	})
+}
+
+// IsAlphanumeric reports whether c is an ASCII letter or digit.
+func IsAlphanumeric(c rune) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+}
+
+// IsValue reports whether s can be a field value.
+func IsValue(s string) bool {
+	return !strings.ContainsFunc(s, func(c rune) bool { return c < ' ' && c != '\t' || c == 0x7f })
+}
+
+// Elements yields the members of a comma-separated list that may span several
+// lines, trimmed, and without the empty ones.
+func Elements(lines []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, line := range lines {
+			for element := range strings.SplitSeq(line, ",") {
+				if element = strings.TrimSpace(element); element != "" && !yield(element) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Contains reports whether the list holds the element, in any letter case.
+func Contains(lines []string, element string) bool {
+	for e := range Elements(lines) {
+		if strings.EqualFold(e, element) {
+			return true
+		}
+	}
+	return false
+}
+
+// IsWebSocket reports whether h asks for, or agrees to, an upgrade to WebSocket.
+func IsWebSocket(h http.Header) bool {
+	return Contains(h["Upgrade"], "websocket") && Contains(h["Connection"], "upgrade")
+}

@@ -1,0 +1,111 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// An unread body up to smallBody is skipped, within skipWait, to keep the
+	// connection. net/http does that before it sends the answer.
+	smallBody = 16 << 10
+	skipWait  = time.Second
+	// After the answer to any other, the client has lingerWait to read it before
+	// its unread bytes make the close a reset.
+	lingerWait = 5 * time.Second
+)
+
+type body struct {
+	rec      *Record
+	inner    io.ReadCloser
+	received atomic.Int64
+	fault    atomic.Int32 // An Interruption.
+
+	reading, done, interrupted atomic.Bool
+	duplex, closing            bool
+}
+
+// Received returns the size of the request body read so far.
+func (rec *Record) Received() int64 { return rec.body.received.Load() }
+
+func (b *body) Read(p []byte) (int, error) {
+	if b.done.Load() {
+		return 0, io.EOF
+	}
+	if b.rec.Expired() {
+		// The handler came late, which is not the client's fault.
+		return 0, context.DeadlineExceeded
+	}
+	b.reading.Store(true)
+	defer b.reading.Store(false)
+
+	n, err := b.inner.Read(p)
+	b.received.Add(int64(n))
+	b.rec.touch()
+	switch {
+	case err == nil:
+	case err == io.EOF:
+		b.done.Store(true)
+	case b.interrupted.Load():
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		b.blame(ClientStalled)
+	case b.rec.ctx.Err() != nil:
+		b.blame(ClientLeft)
+	default:
+		b.blame(BadBody)
+	}
+	return n, err
+}
+
+// Close leaves the body to the server. Its own Close waits for the client.
+func (b *body) Close() error { return nil }
+
+func (b *body) blame(i Interruption) { b.fault.CompareAndSwap(int32(Uninterrupted), int32(i)) }
+
+// FullDuplex lets the handler read the request while it writes the answer.
+func (rec *Record) FullDuplex() {
+	if !rec.body.done.Load() {
+		rec.body.duplex = true
+		_ = rec.control().EnableFullDuplex()
+	}
+}
+
+// InterruptRead makes a read of the request body fail now, and reports whether it
+// could. It is safe on any goroutine until the handler returns.
+func (rec *Record) InterruptRead() bool {
+	if rec.body.done.Load() {
+		return true
+	}
+	rec.body.interrupted.Store(true)
+	return rec.control().SetReadDeadline(longAgo) == nil
+}
+
+// mustCloseAfterAnswer reports whether the connection cannot be trusted with
+// another request. In full duplex net/http would take the rest of an unread body
+// for one, and after a failed read every later request starts out cancelled.
+func (rec *Record) mustCloseAfterAnswer() bool {
+	b, r := &rec.body, rec.Request()
+	if r.ProtoMajor != 1 {
+		return false
+	}
+	broken := b.interrupted.Load() || b.fault.Load() != int32(Uninterrupted)
+	skippable := !b.duplex && r.ContentLength >= 0 && r.ContentLength <= smallBody
+	b.closing = broken || !b.done.Load() && !skippable
+	return b.closing
+}
+
+// lingerOnBody bounds the server's wait for a body that the handler left unread.
+func (rec *Record) lingerOnBody() {
+	if rec.body.done.Load() || rec.Hijacked() || rec.Request().ProtoMajor != 1 {
+		return
+	}
+	wait := skipWait
+	if rec.body.closing {
+		wait = lingerWait
+	}
+	_ = rec.control().SetReadDeadline(time.Now().Add(wait))
+}

@@ -1,0 +1,59 @@
+package identity
+
+import "encoding/json"
+
+// The roles that the data plane gives a meaning to. Any other string is a valid
+// role too.
+const (
+	// RoleAnon is the role of a project's public key, which all visitors share.
+	RoleAnon = "anon"
+	// RoleAuthenticated is the role of a signed-in user on the anon key.
+	RoleAuthenticated = "authenticated"
+	// RoleService is the role of a project's secret key.
+	RoleService = "service_role"
+)
+
+// Kind is how a caller proved who they are. Ids of different kinds are unrelated,
+// even when they are spelled alike.
+type Kind string
+
+// The kinds of caller. A request with no caller has the empty Kind.
+const (
+	// Visitor has no credentials, on a public route that resolved a project.
+	Visitor Kind = "visitor"
+	// Key presented an API key and no user token.
+	Key Kind = "key"
+	// User presented an API key and a user token.
+	User Kind = "user"
+	// Console presented a console token, on the management plane.
+	Console Kind = "console"
+)
+
+// Caller is an authenticated party, within one project at most.
+type Caller struct {
+	Kind Kind
+	// ID is the token's subject if there is a token, and the key's id otherwise.
+	ID string
+	// Project is empty on management routes that concern no project.
+	Project string
+	// Role comes from the key and token on the data plane, and from the role store
+	// on the management plane.
+	Role string
+	// KeyID is the id of the API key that the request came with.
+	KeyID string
+	// Claims are those of the verified token, if there is one.
+	Claims Claims
+}
+
+// Claims is the JSON payload of a verified token. It is a string so that the
+// requests which share a cached token cannot change it for each other.
+type Claims string
+
+// Decode stores the claims in the struct that v points to, as [json.Unmarshal]
+// does. Without a token it leaves v as it is.
+func (c Claims) Decode(v any) error {
+	if c == "" {
+		return nil
+	}
+	return json.Unmarshal([]byte(c), v)
+}
