@@ -1,0 +1,78 @@
+package middleware
+
+import (
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/biplane/biplane/internal/record"
+)
+
+// maxLogged is the most of a path, and of an error, that one line holds.
+const maxLogged = 1024
+
+// AccessLog writes one line for each request: at level Warn for a 5xx or an answer
+// that was cut, otherwise at Info. It writes no header and no query, and the path
+// only if the route has not declared it secret. With a nil logger it does nothing.
+func AccessLog(logger *slog.Logger) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		if logger == nil {
+			return next
+		}
+		return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
+			returned := false
+			defer func() { logRequest(logger, rec, r, returned) }()
+			next.ServeHTTP(w, r)
+			returned = true
+		})
+	}
+}
+
+func logRequest(logger *slog.Logger, rec *record.Record, r *http.Request, returned bool) {
+	o := outcomeOf(rec, returned)
+	level := slog.LevelInfo
+	if o.Status >= http.StatusInternalServerError || !returned && record.Interrupted(r.Context()) != record.ClientLeft {
+		level = slog.LevelWarn
+	}
+	if !logger.Enabled(r.Context(), level) {
+		return
+	}
+	attrs := make([]slog.Attr, 0, 20)
+	text := func(key, value string) {
+		if value != "" {
+			attrs = append(attrs, slog.String(key, value))
+		}
+	}
+	text("plane", o.Plane)
+	text("method", o.Method)
+	text("route", o.Route)
+	if !rec.Route.SecretPath {
+		text("path", withoutSecrets(r.URL.Path, rec))
+	}
+	attrs = append(attrs, slog.Int("status", o.Status), slog.Duration("duration", o.Duration),
+		slog.Int64("received", o.Received), slog.Int64("sent", o.Sent))
+	text("request_id", rec.RequestID)
+	text("client_ip", rec.ClientIPText())
+	text("project", rec.Caller.Project)
+	text("actor", rec.Caller.ID)
+	text("role", rec.Caller.Role)
+	text("code", o.Code)
+	text("limiter", o.Limiter)
+	if rec.Cause != nil {
+		text("error", withoutSecrets(rec.Cause.Error(), rec))
+	}
+	if !returned {
+		attrs = append(attrs, slog.Bool("cut", true))
+	}
+	logger.LogAttrs(r.Context(), level, "request", attrs...)
+}
+
+// withoutSecrets guards against a store that quotes a credential in its error.
+func withoutSecrets(text string, rec *record.Record) string {
+	for _, secret := range rec.Secrets {
+		if len(secret) >= record.MinSecret {
+			text = strings.ReplaceAll(text, secret, "[redacted]")
+		}
+	}
+	return text[:min(len(text), maxLogged)]
+}

@@ -1,0 +1,206 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/biplane/biplane/internal/record"
+	"github.com/biplane/biplane/internal/urlpath"
+	"github.com/biplane/biplane/middleware/identity"
+	"github.com/biplane/biplane/middleware/problem"
+)
+
+// KeyRule is what a data-plane route asks for.
+type KeyRule int
+
+// The rules.
+const (
+	// KeyRequired needs an API key. A user's token is optional.
+	KeyRequired KeyRule = iota
+	// KeyOptional is KeyRequired for a request with a key, and KeyIgnored for one without.
+	KeyOptional
+	// KeyIgnored makes the route public. Authorization goes to the backend unchecked.
+	KeyIgnored
+)
+
+func (k KeyRule) String() string {
+	if k < KeyRequired || k > KeyIgnored {
+		return "invalid"
+	}
+	return [...]string{"key", "key optional", "public"}[k]
+}
+
+// DataConfig configures [Data].
+type DataConfig struct {
+	// Keys is put behind a [KeyCache], unless it is one.
+	Keys  KeyStore
+	Users UserVerifier
+	// ExtraKey, if set, returns a key from a header other than apikey and X-API-Key.
+	ExtraKey func(http.Header) string
+	Rule     KeyRule
+	// Project, if set, names the project of a request that has no key. The caller
+	// then counts as one of its anon visitors. An empty name gives 404, and an error
+	// 503, unless it is a [*problem.Problem].
+	Project func(*http.Request) (string, error)
+}
+
+// Data authenticates the data plane.
+//
+// The key comes in the apikey or X-API-Key header, or on a route declared as SSE
+// or WebSocket in ?apikey=. A service_role key in a URL is refused on every route.
+// A user's token must belong to the key's project, and raises the role "anon" to
+// "authenticated". A key of any other role keeps it.
+func Data(cfg DataConfig) (func(http.Handler) http.Handler, error) {
+	var faults []error
+	if cfg.Keys == nil {
+		faults = append(faults, errors.New("the key store (Keys) is missing"))
+	}
+	if cfg.Users == nil {
+		faults = append(faults, errors.New("the verifier (Users) is missing: auth.NoUsers{} takes API keys only"))
+	}
+	if cfg.Rule < KeyRequired || cfg.Rule > KeyIgnored {
+		faults = append(faults, errors.New("the key rule is not one of auth's"))
+	}
+	if cfg.Project != nil && cfg.Rule == KeyRequired {
+		faults = append(faults, errors.New("a Project function is of no use where a key is required"))
+	}
+	if faults != nil {
+		return nil, errors.Join(faults...)
+	}
+	if _, cached := cfg.Keys.(*KeyCache); !cached {
+		cfg.Keys = NewKeyCache(cfg.Keys, KeyCacheConfig{})
+	}
+	return func(next http.Handler) http.Handler {
+		return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
+			r = takeProtocolToken(rec, r)
+			var err error
+			if rec.Caller, err = cfg.caller(rec, r); err != nil {
+				refuse(w, r, err)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}, nil
+}
+
+func (cfg *DataConfig) caller(rec *record.Record, r *http.Request) (identity.Caller, error) {
+	presented, err := cfg.presentedKey(rec, r)
+	switch {
+	case err != nil:
+		return identity.Caller{}, err
+	case presented == "" && cfg.Rule == KeyRequired:
+		return identity.Caller{}, unauthorized("missing_key", "Send the project's API key in the apikey header.")
+	case presented == "":
+		return cfg.visitor(r)
+	}
+	key, err := cfg.lookup(r.Context(), presented)
+	if err != nil {
+		return identity.Caller{}, err
+	}
+	token, err := bearer(r)
+	if err != nil {
+		return identity.Caller{}, err
+	}
+	if token == "" || token == presented {
+		return identity.Caller{Kind: identity.Key, ID: key.ID, Project: key.Project, Role: key.Role, KeyID: key.ID}, nil
+	}
+	return cfg.user(r.Context(), token, key)
+}
+
+// presentedKey returns the key that counts, if there is one. It notes every key
+// that the request carries, so that transports strip those that do not count too.
+func (cfg *DataConfig) presentedKey(rec *record.Record, r *http.Request) (string, error) {
+	var extra [1]string
+	if cfg.ExtraKey != nil {
+		extra[0] = cfg.ExtraKey(r.Header)
+	}
+	inURL, _ := urlpath.CutParam(r.URL.RawQuery, urlpath.KeyParam)
+	places := [][]string{r.Header["Apikey"], r.Header["X-Api-Key"], extra[:], inURL}
+	for _, keys := range places {
+		key, agree := single(keys)
+		if !agree {
+			return "", conflicting("API keys")
+		}
+		rec.AddSecret(key)
+	}
+	if key, _ := single(inURL); key != "" {
+		if err := cfg.checkURLKey(r.Context(), key); err != nil {
+			return "", err
+		}
+	}
+	if cfg.Rule == KeyIgnored {
+		return "", nil
+	}
+	if !rec.Route.WebSocket && !rec.Route.SSE {
+		places = places[:len(places)-1]
+	}
+	key, agree := single(places...)
+	if !agree {
+		return "", conflicting("API keys")
+	}
+	return key, nil
+}
+
+// checkURLKey refuses a secret key in a URL, where logs and histories keep it.
+func (cfg *DataConfig) checkURLKey(ctx context.Context, presented string) error {
+	key, err := cfg.lookup(ctx, presented)
+	if key.Role == identity.RoleService {
+		return unauthorized("key_in_url", "A service_role key must not be sent in a URL. Send it in the apikey header.")
+	}
+	if errors.Is(err, ErrUnknownKey) {
+		return nil
+	}
+	return err
+}
+
+func (cfg *DataConfig) lookup(ctx context.Context, presented string) (Key, error) {
+	key, err := Key{}, ErrUnknownKey
+	if len(presented) <= maxKeySize {
+		key, err = cfg.Keys.LookupKey(ctx, presented)
+	}
+	if errors.Is(err, ErrUnknownKey) || err == nil && !key.Expires.IsZero() && !time.Now().Before(key.Expires) {
+		return Key{}, unauthorized("invalid_key", "The API key is unknown or has expired.").Because(ErrUnknownKey)
+	}
+	if err != nil {
+		return Key{}, problem.Unavailable(err)
+	}
+	key.Role = cmp.Or(key.Role, identity.RoleAnon)
+	return key, nil
+}
+
+func (cfg *DataConfig) user(ctx context.Context, token string, key Key) (identity.Caller, error) {
+	user, err := cfg.Users.VerifyUser(ctx, token, key.Project)
+	switch {
+	case err != nil:
+		return identity.Caller{}, tokenProblem(err)
+	case user.Project != key.Project:
+		return identity.Caller{}, badToken(errors.New("the token belongs to another project than the key"))
+	case !isName(user.ID):
+		return identity.Caller{}, badToken(errors.New("the token has no usable subject"))
+	}
+	user.Kind, user.KeyID, user.Role = identity.User, key.ID, cmp.Or(user.Role, identity.RoleAuthenticated)
+	if key.Role != identity.RoleAnon {
+		user.Role = key.Role
+	}
+	return user, nil
+}
+
+func (cfg *DataConfig) visitor(r *http.Request) (identity.Caller, error) {
+	if cfg.Project == nil {
+		return identity.Caller{}, nil
+	}
+	project, err := cfg.Project(r)
+	if _, described := errors.AsType[*problem.Problem](err); described {
+		return identity.Caller{}, err
+	}
+	if err != nil {
+		return identity.Caller{}, problem.Unavailable(err)
+	}
+	if !isName(project) {
+		return identity.Caller{}, problem.New(http.StatusNotFound, "not_found", "There is no such project.")
+	}
+	return identity.Caller{Kind: identity.Visitor, Project: project, Role: identity.RoleAnon}, nil
+}

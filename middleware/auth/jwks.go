@@ -1,0 +1,157 @@
+package auth
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/MicahParks/jwkset"
+	"github.com/golang-jwt/jwt/v5"
+)
+
+const (
+	jwksMaxAge     = 5 * time.Minute
+	jwksRetryAfter = 10 * time.Second
+	jwksMinPause   = time.Second
+	jwksTimeout    = 3 * time.Second
+	jwksMaxSize    = 1 << 20
+)
+
+// keySet is one version of a JWKS. It stays the same value while the document
+// does, which is how a cached token knows that its key still stands.
+type keySet struct {
+	document digest
+	keys     []signingKey
+}
+
+func (s *keySet) matching(method jwt.SigningMethod, kid string) []jwt.VerificationKey {
+	if s == nil {
+		return nil
+	}
+	return matching(s.keys, method, kid)
+}
+
+// jwks follows a provider's keys. Requests do the fetching, so there is no
+// goroutine to stop. While the provider is down, the last keys stay in use.
+type jwks struct {
+	url    string
+	client *http.Client
+
+	set       atomic.Pointer[keySet]
+	refreshAt atomic.Pointer[time.Time]
+
+	mu        sync.Mutex
+	next      *jwksFetch // Waiting or under way. Callers join it.
+	notBefore time.Time
+}
+
+type jwksFetch struct {
+	done chan struct{}
+	err  error
+}
+
+func newJWKS(address string, client *http.Client) (*jwks, error) {
+	if u, err := url.Parse(address); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+		return nil, errors.New("the JWKS address must be an http or https URL")
+	}
+	if client == nil {
+		client = &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}}
+	}
+	return &jwks{url: address, client: client}, nil
+}
+
+// current returns the keys, which are nil before the first fetch. When they are
+// old, one caller refreshes them and the others go on meanwhile.
+func (j *jwks) current(ctx context.Context) *keySet {
+	if j == nil {
+		return nil
+	}
+	if due := j.refreshAt.Load(); due != nil && time.Now().After(*due) {
+		if j.refreshAt.CompareAndSwap(due, new(time.Now().Add(jwksRetryAfter))) {
+			_, _ = j.refetch(ctx) // On failure the last keys stay.
+		}
+	}
+	return j.set.Load()
+}
+
+// refetch returns the result of a fetch that ends after this call begins. Callers
+// who come together share one, and wait out the pause between fetches instead of
+// being refused, so a flood of invented kids cannot hide a real new one.
+func (j *jwks) refetch(ctx context.Context) (*keySet, error) {
+	j.mu.Lock()
+	fetch, joined := j.next, j.next != nil
+	if !joined {
+		fetch = &jwksFetch{done: make(chan struct{})}
+		j.next = fetch
+	}
+	pause := time.Until(j.notBefore)
+	j.mu.Unlock()
+
+	if !joined {
+		time.Sleep(pause)
+		fetch.err = j.fetch(context.WithoutCancel(ctx))
+		j.mu.Lock()
+		j.next, j.notBefore = nil, time.Now().Add(jwksMinPause)
+		j.mu.Unlock()
+		close(fetch.done)
+	}
+	select {
+	case <-fetch.done:
+		return j.set.Load(), fetch.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (j *jwks) fetch(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, jwksTimeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, j.url, http.NoBody) //nolint:gosec // The address is configuration.
+	if err != nil {
+		return err
+	}
+	resp, err := j.client.Do(req) //nolint:gosec // As above.
+	if err != nil {
+		return fmt.Errorf("fetch JWKS: %w", errors.Unwrap(err)) // Without the URL, which may hold a secret.
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("fetch JWKS: status %d", resp.StatusCode)
+	}
+	document, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, jwksMaxSize))
+	if err != nil {
+		return fmt.Errorf("fetch JWKS: %w", err)
+	}
+	if old, d := j.set.Load(), digestOf(string(document)); old == nil || old.document != d {
+		keys, err := parseJWKS(document)
+		if err != nil {
+			return err
+		}
+		j.set.Store(&keySet{document: d, keys: keys})
+	}
+	j.refreshAt.Store(new(time.Now().Add(jwksMaxAge)))
+	return nil
+}
+
+// parseJWKS skips the keys that it cannot use, as RFC 7517 section 5 asks.
+func parseJWKS(document []byte) ([]signingKey, error) {
+	var set jwkset.JWKSMarshal
+	if err := json.Unmarshal(document, &set); err != nil || set.Keys == nil {
+		return nil, errors.Join(errors.New("the JWKS address does not give a key set"), err)
+	}
+	var keys []signingKey
+	for _, m := range set.Keys {
+		jwk, err := jwkset.NewJWKFromMarshal(m, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
+		if err == nil && (m.USE == "" || m.USE == jwkset.UseSig) && checkPublicKey(jwk.Key()) == nil {
+			keys = append(keys, signingKey{id: m.KID, algorithm: m.ALG.String(), key: jwk.Key()})
+		}
+	}
+	return keys, nil
+}

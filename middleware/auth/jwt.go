@@ -1,0 +1,126 @@
+package auth
+
+import (
+	"context"
+	"crypto"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/biplane/biplane/middleware/identity"
+)
+
+// JWTConfig configures [UserJWT] and [ConsoleJWT]. It needs at least one of
+// Secrets, PublicKeys and JWKSURL. A token must have exp, and at most 8 KiB.
+type JWTConfig struct {
+	// Secrets verify HS256, HS384 and HS512. Each has 32 bytes or more. List
+	// several to rotate them.
+	Secrets []string
+	// PublicKeys are RSA (2048 bits or more), ECDSA or Ed25519 keys.
+	PublicKeys []crypto.PublicKey
+	// JWKSURL is fetched on first use, every five minutes while in use, and at most
+	// once a second for an unknown kid.
+	JWKSURL string
+	// HTTPClient, if set, fetches JWKSURL.
+	HTTPClient *http.Client
+
+	// Issuer is checked if given.
+	Issuer string
+	// Audience must be in the token's aud, which may hold nothing else but
+	// ExtraAudiences. The console needs one. Without one, a user's token must have
+	// no aud, or see AnyAudienceExcept.
+	Audience string
+	// ExtraAudiences are tolerated beside Audience, for providers that add their own.
+	ExtraAudiences []string
+	// AnyAudienceExcept, in place of Audience, lets a user's token have any aud that
+	// holds none of these. Name the console's audience here.
+	AnyAudienceExcept []string
+
+	// Caller maps verified claims to the caller, once for each token. By default
+	// sub is the ID, and a user's project_id is the Project.
+	Caller func(identity.Claims) (identity.Caller, error)
+}
+
+// UserJWT is the built-in [UserVerifier]. It keeps verified tokens in a bounded
+// cache, never past their exp or a change of the JWKS, and needs no closing.
+type UserJWT struct{ verifier *jwtVerifier }
+
+// NewUserJWT returns a verifier, or all that is wrong with cfg.
+func NewUserJWT(cfg JWTConfig) (*UserJWT, error) {
+	var fault error
+	if cfg.Audience != "" && len(cfg.AnyAudienceExcept) > 0 {
+		fault = errors.New("give Audience or AnyAudienceExcept, not both")
+	}
+	v, err := newJWTVerifier(cfg)
+	if err = errors.Join(fault, err); err != nil {
+		return nil, fmt.Errorf("auth: user tokens: %w", err)
+	}
+	return &UserJWT{v}, nil
+}
+
+// VerifyUser implements [UserVerifier].
+func (u *UserJWT) VerifyUser(ctx context.Context, token, project string) (identity.Caller, error) {
+	caller, err := u.verifier.verify(ctx, token)
+	if err == nil && caller.Project != project {
+		return identity.Caller{}, errors.New("the token belongs to another project than the key")
+	}
+	return caller, err
+}
+
+// ConsoleJWT is the built-in [ConsoleVerifier]. It caches as [UserJWT] does.
+type ConsoleJWT struct{ verifier *jwtVerifier }
+
+// NewConsoleJWT returns a verifier, or all that is wrong with cfg.
+func NewConsoleJWT(cfg JWTConfig) (*ConsoleJWT, error) {
+	var fault error
+	if cfg.Audience == "" || len(cfg.AnyAudienceExcept) > 0 {
+		fault = errors.New("give the console's exact Audience: it is what keeps users' tokens out")
+	}
+	v, err := newJWTVerifier(cfg)
+	if err = errors.Join(fault, err); err != nil {
+		return nil, fmt.Errorf("auth: console tokens: %w", err)
+	}
+	return &ConsoleJWT{v}, nil
+}
+
+// VerifyConsole implements [ConsoleVerifier].
+func (c *ConsoleJWT) VerifyConsole(ctx context.Context, token string) (identity.Caller, error) {
+	caller, err := c.verifier.verify(ctx, token)
+	return identity.Caller{ID: caller.ID, Claims: caller.Claims}, err
+}
+
+// CheckApart returns an error if one token could pass both verifiers' audience
+// checks. It can judge only the built-in ones. A plane.Server calls it.
+func CheckApart(users UserVerifier, console ConsoleVerifier) error {
+	u, builtIn := users.(*UserJWT)
+	c, bothBuiltIn := console.(*ConsoleJWT)
+	if !builtIn || !bothBuiltIn {
+		return nil
+	}
+	userRule, consoleRule := u.verifier.audience, c.verifier.audience
+	for _, aud := range [][]string{{consoleRule.required}, {consoleRule.required, userRule.required}} {
+		if userRule.admits(aud) && consoleRule.admits(aud) {
+			return fmt.Errorf("auth: a token with the audience %q would open both planes", aud)
+		}
+	}
+	return nil
+}
+
+// audienceRule does what golang-jwt's options do not: they admit extra audiences.
+type audienceRule struct {
+	required          string
+	extras, anyExcept []string
+}
+
+func (a audienceRule) admits(aud []string) bool {
+	if len(a.anyExcept) > 0 {
+		return !slices.ContainsFunc(aud, func(name string) bool { return slices.Contains(a.anyExcept, name) })
+	}
+	for _, name := range aud {
+		if name != a.required && !slices.Contains(a.extras, name) {
+			return false
+		}
+	}
+	return a.required == "" || slices.Contains(aud, a.required)
+}

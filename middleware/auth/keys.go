@@ -1,0 +1,34 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrUnknownKey is how a [KeyStore] says that there is no such key. Any other
+// error means that the store is down.
+var ErrUnknownKey = errors.New("auth: unknown API key")
+
+// Key is what a store knows about an API key. It does not hold the key itself.
+type Key struct {
+	ID, Project string
+	// Role is any string. Empty means "anon".
+	Role string
+	// Expires is when the key stops working. Zero means never.
+	Expires time.Time
+}
+
+// A KeyStore looks up API keys. It receives the key as the client presented it,
+// and hashes it in its own way.
+type KeyStore interface {
+	LookupKey(ctx context.Context, presented string) (Key, error)
+}
+
+// KeyStoreFunc is a function that is a [KeyStore].
+type KeyStoreFunc func(ctx context.Context, presented string) (Key, error)
+
+// LookupKey calls f.
+func (f KeyStoreFunc) LookupKey(ctx context.Context, presented string) (Key, error) {
+	return f(ctx, presented)
+}

@@ -1,0 +1,145 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/biplane/biplane/internal/record"
+	"github.com/biplane/biplane/internal/urlpath"
+	"github.com/biplane/biplane/middleware/identity"
+	"github.com/biplane/biplane/middleware/problem"
+)
+
+// ConsoleRule is what a management route asks for.
+type ConsoleRule int
+
+// The rules.
+const (
+	// Members needs a console token, and a role in the organisation or project that
+	// the request names.
+	Members ConsoleRule = iota
+	// SignedIn needs a console token only. The caller has no project and no role.
+	SignedIn
+	// Anyone makes the route public.
+	Anyone
+)
+
+func (c ConsoleRule) String() string {
+	if c < Members || c > Anyone {
+		return "invalid"
+	}
+	return [...]string{"member", "signed in", "public"}[c]
+}
+
+// ManagementConfig configures [Management].
+type ManagementConfig struct {
+	Console ConsoleVerifier
+	Roles   RoleStore
+	Rule    ConsoleRule
+}
+
+// Management authenticates the management plane. It takes no API key and no cookie.
+//
+// A request names its scope by the path's {org} and {project}, else by the
+// X-Project-Id header, or on a route declared as WebSocket by ?project_id=. Names
+// that disagree get 400. A non-member gets 404, as if there were no such place.
+func Management(cfg ManagementConfig) (func(http.Handler) http.Handler, error) {
+	var faults []error
+	if cfg.Console == nil {
+		faults = append(faults, errors.New("the verifier (Console) is missing"))
+	}
+	if cfg.Roles == nil {
+		faults = append(faults, errors.New("the role store (Roles) is missing"))
+	}
+	if cfg.Rule < Members || cfg.Rule > Anyone {
+		faults = append(faults, errors.New("the console rule is not one of auth's"))
+	}
+	if faults != nil {
+		return nil, errors.Join(faults...)
+	}
+	return func(next http.Handler) http.Handler {
+		return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
+			rec.Management = true
+			r = takeProtocolToken(rec, r)
+			var err error
+			if rec.Caller, err = cfg.caller(rec, r); err != nil {
+				refuse(w, r, err)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}, nil
+}
+
+// caller also returns the person with a refusal of their rights, for the log.
+func (cfg *ManagementConfig) caller(rec *record.Record, r *http.Request) (identity.Caller, error) {
+	token, err := bearer(r)
+	rec.AddSecret(token)
+	switch {
+	case cfg.Rule == Anyone:
+		return identity.Caller{}, nil
+	case err != nil:
+		return identity.Caller{}, err
+	case token == "":
+		return identity.Caller{}, unauthorized("missing_token", "Send a console token in the Authorization header.")
+	}
+	verified, err := cfg.Console.VerifyConsole(r.Context(), token)
+	if err != nil {
+		return identity.Caller{}, tokenProblem(err)
+	}
+	if !isName(verified.ID) {
+		return identity.Caller{}, badToken(errors.New("the token has no usable subject"))
+	}
+	caller := identity.Caller{Kind: identity.Console, ID: verified.ID, Claims: verified.Claims}
+	if cfg.Rule == Members {
+		caller.Project, caller.Role, err = cfg.membership(rec, r, caller.ID)
+	}
+	return caller, err
+}
+
+func (cfg *ManagementConfig) membership(rec *record.Record, r *http.Request, subject string) (project, role string, err error) {
+	mismatch := func() error {
+		return problem.New(http.StatusBadRequest, "project_mismatch", "The path, X-Project-Id and ?project_id= must agree.")
+	}
+	var inURL []string
+	if rec.Route.WebSocket {
+		inURL, _ = urlpath.CutParam(r.URL.RawQuery, "project_id")
+	}
+	scope := Scope{Org: r.PathValue("org"), Project: r.PathValue("project")}
+	named, agree := single([]string{scope.Project}, r.Header["X-Project-Id"], inURL)
+	switch {
+	case !agree:
+		return "", "", mismatch()
+	case scope.Org == "" && named == "":
+		return "", "", problem.New(http.StatusBadRequest, "missing_project", "Name the project in the X-Project-Id header.")
+	case scope.Org == "":
+		scope.Project = named
+	}
+	if role, err = cfg.role(r.Context(), subject, scope); err != nil {
+		return "", "", err
+	}
+	if named != scope.Project {
+		// The path decides, and names only an organisation. The header may name one of its projects.
+		if _, err = cfg.role(r.Context(), subject, Scope{Org: scope.Org, Project: named}); errors.Is(err, ErrNotMember) {
+			err = mismatch()
+		}
+	}
+	return scope.Project, role, err
+}
+
+func (cfg *ManagementConfig) role(ctx context.Context, subject string, scope Scope) (string, error) {
+	role, err := "", ErrNotMember
+	if (scope.Org == "" || isName(scope.Org)) && (scope.Project == "" || isName(scope.Project)) {
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		role, err = cfg.Roles.LookupRole(ctx, subject, scope)
+	}
+	if errors.Is(err, ErrNotMember) || err == nil && role == "" {
+		return "", problem.New(http.StatusNotFound, "not_found", "There is no such organisation or project.").Because(ErrNotMember)
+	}
+	if err != nil {
+		return "", problem.Unavailable(err)
+	}
+	return role, nil
+}

@@ -1,0 +1,55 @@
+package middleware
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/biplane/biplane/internal/record"
+)
+
+// Outcome is how a request ended. Its strings come from the configuration and
+// from short fixed lists, never from the client, so they are safe as labels.
+type Outcome struct {
+	Plane string
+	// Route is the pattern, or empty if none matched.
+	Route string
+	// Method is a standard method, or "OTHER".
+	Method string
+	Status int
+	// Code is that of the gateway's problem answer, if it gave one.
+	Code string
+	// Limiter names the rate limit that refused the request, if one did.
+	Limiter  string
+	Duration time.Duration
+	// Received and Sent are the sizes of the bodies.
+	Received, Sent int64
+}
+
+// outcomeOf is for use in a deferred call. A handler that did not return panicked.
+func outcomeOf(rec *record.Record, returned bool) Outcome {
+	status := rec.Status()
+	if status == 0 {
+		status = http.StatusInternalServerError
+		if returned {
+			status = http.StatusOK
+		}
+	}
+	return Outcome{
+		Plane: rec.Route.Plane, Route: rec.Pattern(), Method: methodLabel(rec.Request().Method),
+		Status: status, Code: rec.Code, Limiter: rec.Limiter,
+		Duration: time.Since(rec.Start), Received: rec.Received(), Sent: rec.Sent(),
+	}
+}
+
+func knownMethods() []string {
+	return []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"}
+}
+
+func methodLabel(method string) string {
+	known := knownMethods()
+	if i := slices.Index(known, method); i >= 0 {
+		return known[i]
+	}
+	return "OTHER"
+}

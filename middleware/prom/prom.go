@@ -1,0 +1,109 @@
+package prom
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/biplane/biplane/middleware"
+)
+
+// Config configures a [Meter].
+type Config struct {
+	// Registerer receives the metrics. It is required.
+	Registerer prometheus.Registerer
+	// Buckets are the bounds of the duration histogram, in seconds. The default
+	// runs from 1 ms to 5 minutes.
+	Buckets []float64
+}
+
+// Meter is a [middleware.Meter]. One serves both planes.
+type Meter struct {
+	requests, limited *prometheus.CounterVec
+	durations         *prometheus.HistogramVec
+
+	mu     sync.RWMutex
+	series map[labels]series // Spares each request the hashing of its labels.
+}
+
+type labels struct {
+	plane, route, method string
+	status               int
+}
+
+type series struct {
+	requests prometheus.Counter
+	duration prometheus.Observer
+}
+
+// New registers the metrics.
+func New(cfg Config) (*Meter, error) {
+	if cfg.Registerer == nil {
+		return nil, errors.New("prom: the Registerer is missing")
+	}
+	if cfg.Buckets == nil {
+		cfg.Buckets = []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300}
+	}
+	m := &Meter{
+		series: map[labels]series{},
+		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "biplane_requests_total", Help: "Requests that have ended, preflights aside.",
+		}, []string{"plane", "route", "method", "status"}),
+		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "biplane_request_duration_seconds", Help: "Time from a request's headers to the end of its answer.",
+			Buckets: cfg.Buckets,
+		}, []string{"plane", "route"}),
+		limited: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "biplane_rate_limited_total", Help: "Requests that a rate limit refused.",
+		}, []string{"plane", "limiter"}),
+	}
+	r := cfg.Registerer
+	if err := errors.Join(r.Register(m.requests), r.Register(m.durations), r.Register(m.limited)); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Observe implements [middleware.Meter].
+func (m *Meter) Observe(_ context.Context, o middleware.Outcome) {
+	s := m.seriesOf(labels{o.Plane, o.Route, o.Method, knownStatus(o.Status)})
+	s.requests.Inc()
+	s.duration.Observe(o.Duration.Seconds())
+	if o.Limiter != "" {
+		m.limited.WithLabelValues(o.Plane, o.Limiter).Inc()
+	}
+}
+
+// knownStatus counts an unregistered status as the first of its class, as RFC 9110
+// has clients do. A tenant's function can answer with any of 800.
+func knownStatus(status int) int {
+	if status == 499 || http.StatusText(status) != "" {
+		return status
+	}
+	return min(status/100, 5) * 100
+}
+
+func (m *Meter) seriesOf(l labels) series {
+	m.mu.RLock()
+	s, ok := m.series[l]
+	m.mu.RUnlock()
+	if ok {
+		return s
+	}
+	route := l.route
+	if route == "" {
+		route = "unmatched"
+	}
+	s = series{
+		requests: m.requests.WithLabelValues(l.plane, route, l.method, strconv.Itoa(l.status)),
+		duration: m.durations.WithLabelValues(l.plane, route),
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.series[l] = s
+	return s
+}
