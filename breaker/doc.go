@@ -1,0 +1,16 @@
+// Package breaker keeps a circuit breaker for each target, so that one failing
+// instance takes no healthy one down with it.
+//
+// A caller takes a [Probe] before it calls a target, and settles it once:
+//
+//	probe, err := registry.Probe(target)
+//	if err != nil {
+//		return err // The breaker is open.
+//	}
+//	defer probe.Release()
+//	if err := call(); err != nil {
+//		probe.Fail()
+//		return err
+//	}
+//	probe.Succeed()
+package breaker

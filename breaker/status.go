@@ -1,0 +1,50 @@
+package breaker
+
+import (
+	"time"
+
+	"github.com/sony/gobreaker/v2"
+)
+
+// State is the position of a breaker.
+type State string
+
+// The states.
+const (
+	// Closed lets every call through.
+	Closed State = "closed"
+	// Open refuses every call.
+	Open State = "open"
+	// HalfOpen lets one call through at a time, to see whether the target is back.
+	HalfOpen State = "half-open"
+)
+
+func stateOf(s gobreaker.State) State {
+	switch s {
+	case gobreaker.StateOpen:
+		return Open
+	case gobreaker.StateHalfOpen:
+		return HalfOpen
+	default:
+		return Closed
+	}
+}
+
+// Status describes one breaker.
+type Status struct {
+	Target string `json:"target"`
+	State  State  `json:"state"`
+	// Failures counts those in a row since the state last changed.
+	Failures int `json:"failures"`
+	// Probes counts those that are not settled yet.
+	Probes int `json:"probes"`
+}
+
+// OpenError is the refusal of a probe.
+type OpenError struct {
+	Target string
+	// RetryAfter is how long the breaker will go on refusing, at most.
+	RetryAfter time.Duration
+}
+
+func (e *OpenError) Error() string { return "breaker: " + e.Target + " is open" }

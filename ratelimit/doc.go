@@ -1,0 +1,10 @@
+// Package ratelimit limits requests by client address and by actor.
+//
+// An [IPLimiter] belongs before authentication, where it stops a flood before that
+// costs a credential check. An [ActorLimiter] belongs after it, so that a
+// customer's quota is charged only once they are known. They are distinct types so
+// that neither fits the other's slot in a plane.
+//
+// Buckets are kept in a [Store], apart for each plane and each limiter name. The
+// default is a [LocalStore] of the limiter's own.
+package ratelimit
