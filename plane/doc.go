@@ -1,0 +1,11 @@
+// Package plane builds and serves a gateway's two planes.
+//
+// The data plane faces SDKs and the public, and takes API keys. The management
+// plane faces an admin console, and takes console tokens. Both may mount the same
+// [Group] of routes, and neither opens to the other's credentials or origins.
+//
+// [DataConfig] and [ManagementConfig] have a named slot for each stage, declared
+// in the order in which they run. There is no way to add a stage anywhere else, so
+// the chain cannot be put in the wrong order. [NewData] and [NewManagement] refuse
+// unsafe settings, all in one error. A [Server] runs both planes, and drains them.
+package plane

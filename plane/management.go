@@ -1,0 +1,64 @@
+package plane
+
+import (
+	"errors"
+	"log/slog"
+	"net/netip"
+
+	"github.com/biplane/biplane/middleware"
+	"github.com/biplane/biplane/middleware/auth"
+	"github.com/biplane/biplane/ratelimit"
+)
+
+// ManagementConfig describes a management plane. Its slots are in the order in
+// which they run. Console and Roles are required.
+type ManagementConfig struct {
+	// TrustedProxies are the peers whose X-Forwarded-* headers count.
+	TrustedProxies []netip.Prefix
+	// Origins are exact, such as "https://studio.example.com". A request from any
+	// other origin gets 403, so none listed means no browser page at all.
+	Origins []string
+	Tracer  middleware.Tracer
+	Meter   middleware.Meter
+	// Logger receives the access log and panics.
+	Logger *slog.Logger
+	// IPLimit defaults to 100 requests a second, burst 1000.
+	IPLimit    *ratelimit.IPLimiter
+	BeforeAuth []Middleware
+	Console    auth.ConsoleVerifier
+	Roles      auth.RoleStore
+	// ActorLimit defaults to 100 requests a second, burst 1000.
+	ActorLimit *ratelimit.ActorLimiter
+	AfterAuth  []Middleware
+	Groups     []Group
+}
+
+// NewManagement builds a management plane, or returns all that is wrong with cfg.
+func NewManagement(cfg ManagementConfig) (*Plane, error) {
+	p, err := build(&slots{
+		name: managementName, trustedProxies: cfg.TrustedProxies, origins: cfg.Origins, strictOrigins: true,
+		tracer: cfg.Tracer, meter: cfg.Meter, logger: cfg.Logger,
+		ipLimit: cfg.IPLimit, beforeAuth: cfg.BeforeAuth, access: cfg.access,
+		actorLimit: cfg.ActorLimit, afterAuth: cfg.AfterAuth,
+	}, cfg.Groups)
+	if err != nil {
+		return nil, err
+	}
+	p.console = cfg.Console
+	return p, nil
+}
+
+func (cfg *ManagementConfig) access(g *Group) access {
+	a, rule := g.Management, auth.Members
+	if a.Public {
+		rule = auth.Anyone
+	} else if a.SignedIn {
+		rule = auth.SignedIn
+	}
+	authenticate, err := auth.Management(auth.ManagementConfig{Console: cfg.Console, Roles: cfg.Roles, Rule: rule})
+	return access{rule.String(), authenticate, a.Guards, errors.Join(err,
+		refuseIf(a.Public && a.SignedIn, "it is both Public and SignedIn"),
+		refuseIf(rule != auth.Members && a.hasRoles(), "it is Public or SignedIn, so its callers have no roles to guard by"),
+		refuseIf(!a.Public && a.Tokens != nil, "it has static Tokens, which only a Public group can take"),
+	)}
+}

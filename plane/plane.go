@@ -1,0 +1,41 @@
+package plane
+
+import (
+	"net/http"
+
+	"github.com/biplane/biplane/internal/record"
+	"github.com/biplane/biplane/middleware/auth"
+)
+
+const (
+	dataName       = "data"
+	managementName = "management"
+)
+
+// Plane is a built data or management plane. It cannot be changed.
+type Plane struct {
+	router      *router
+	description Description
+
+	// One of these is set. A Server checks them against each other.
+	users   auth.UserVerifier
+	console auth.ConsoleVerifier
+}
+
+// ServeHTTP resolves the route first, so that every stage knows its group. A
+// request that has none passes the same chain, and is refused after the IP limit.
+func (p *Plane) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	rec := record.New(w, r)
+	w, r = rec.Writer(), rec.Request()
+	rec.DeferRefusals()
+
+	route, refusal := p.router.resolve(r)
+	// Until the budget starts, this keeps a stalled client from holding a stage.
+	rec.BoundIO(rec.Start.Add(route.group.Timeout))
+	if refusal != nil {
+		rec.Refuse(refusal, route.chain, w, r)
+	} else {
+		route.chain.ServeHTTP(w, r)
+	}
+	rec.Finish()
+}
