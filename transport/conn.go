@@ -1,0 +1,86 @@
+package transport
+
+import (
+	"bufio"
+	"errors"
+	"math"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+// maxReplyHeader bounds a reply's header, together with its interim answers.
+const maxReplyHeader = 256 << 10
+
+var errReplyHeader = errors.New("the reply's header is over 256 KiB")
+
+// conn is one connection to an upstream. It serves one exchange at a time.
+type conn struct {
+	to     upstream
+	socket net.Conn
+	stream net.Conn // The socket, or TLS over it.
+	reader *bufio.Reader
+	writer *bufio.Writer
+	peek   func() (quiet bool) // Nil where the socket cannot be peeked at.
+
+	allowance int64 // How much more may be read.
+	wrote     atomic.Bool
+	writeErr  error
+	idleSince time.Time
+}
+
+func newConn(to upstream, socket, stream net.Conn) *conn {
+	c := &conn{to: to, socket: socket, stream: stream, peek: peeker(socket)}
+	c.reader, c.writer = bufio.NewReader(c), bufio.NewWriter(c)
+	return c
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if c.allowance <= 0 {
+		return 0, errReplyHeader
+	}
+	n, err := c.stream.Read(p)
+	c.allowance -= int64(n)
+	return n, err
+}
+
+func (c *conn) limitReads(limited bool) {
+	c.allowance = math.MaxInt64
+	if limited {
+		c.allowance = maxReplyHeader
+	}
+}
+
+// Write notes whether any byte of the exchange may have left. It assumes so while
+// a write is under way. TLS counts only whole records, and so does its peer.
+func (c *conn) Write(p []byte) (int, error) {
+	before := c.wrote.Swap(true)
+	n, err := c.stream.Write(p)
+	if err != nil {
+		c.writeErr = err
+		c.wrote.Store(before || n > 0)
+	}
+	return n, err
+}
+
+// close skips TLS's farewell, which can block.
+func (c *conn) close() { _ = c.socket.Close() }
+
+// usable reports whether an idle connection is open and silent. Bytes that nobody
+// asked for would be taken for the next request's reply.
+func (c *conn) usable() bool {
+	if c.peek == nil {
+		return c.silentFor(time.Millisecond)
+	}
+	// A read that is already overdue still gets what TLS has buffered.
+	return c.peek() && (c.stream == c.socket || c.silentFor(-time.Second))
+}
+
+func (c *conn) silentFor(wait time.Duration) bool {
+	if c.stream.SetReadDeadline(time.Now().Add(wait)) != nil {
+		return false
+	}
+	_, err := c.reader.Peek(1)
+	return errors.Is(err, os.ErrDeadlineExceeded) && c.stream.SetReadDeadline(time.Time{}) == nil
+}

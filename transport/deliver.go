@@ -1,0 +1,130 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/biplane/biplane/breaker"
+	"github.com/biplane/biplane/internal/httptext"
+	"github.com/biplane/biplane/internal/record"
+	"github.com/biplane/biplane/middleware/problem"
+)
+
+const (
+	maxAttempts  = 3
+	firstBackoff = 50 * time.Millisecond
+)
+
+// deliver is the delivery table. It sets c.reply, or returns what the client is
+// to be told. The probe is settled as soon as the reply's headers are there.
+func (c *call) deliver() error {
+	if err := c.in.Context().Err(); err != nil {
+		return err
+	}
+	probe, err := c.probe()
+	if err != nil {
+		return err
+	}
+	defer probe.Release()
+
+	if err = c.attempts(); err == nil {
+		err = c.checkReply()
+	}
+	interruption := record.Interrupted(c.in.Context())
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+
+	switch bodyErr := c.upload.failure(); {
+	case err == nil && slices.Contains(c.target.FailureStatuses, c.reply.StatusCode):
+		probe.Fail()
+		return nil
+	case err == nil:
+		probe.Succeed()
+		return nil
+	case bodyErr != nil && interruption != record.OutOfTime:
+		return bodyErr
+	case tooLarge, interruption != record.Uninterrupted && interruption != record.OutOfTime:
+		return err // The client's doing, or ours.
+	case errors.Is(err, ErrNotDelivered):
+		probe.Fail()
+		refusal := problem.New(http.StatusServiceUnavailable, "not_delivered",
+			"The backend could not be reached. The request was not delivered, so it is safe to send again.")
+		refusal.RetryAfter = time.Second
+		return refusal.Because(c.named(err))
+	case interruption == record.OutOfTime, errors.Is(err, context.DeadlineExceeded):
+		if c.target.Dedicated && c.upload.complete() {
+			probe.Fail()
+		}
+		return problem.New(http.StatusGatewayTimeout, "outcome_unknown",
+			"The backend did not answer in time. The request may have taken effect.").Because(c.named(err))
+	default:
+		probe.Fail()
+		return c.lost(err)
+	}
+}
+
+func (c *call) lost(err error) error {
+	return problem.New(http.StatusBadGateway, "outcome_unknown",
+		"The backend gave no valid answer. The request may have taken effect.").Because(c.named(err))
+}
+
+func (c *call) named(err error) error { return fmt.Errorf("%s: %w", c.target.Name, err) }
+
+func (c *call) probe() (*breaker.Probe, error) {
+	if c.breakers == nil {
+		return new(breaker.Probe), nil
+	}
+	probe, err := c.breakers.Probe(c.target.Name)
+	if open, ok := errors.AsType[*breaker.OpenError](err); ok {
+		refusal := problem.New(http.StatusServiceUnavailable, "circuit_open",
+			"The backend has been failing, and is given a rest. The request was not delivered.")
+		refusal.RetryAfter = open.RetryAfter
+		return nil, refusal.Because(err)
+	}
+	return probe, err
+}
+
+// attempts tries again only with proof that nothing was delivered, with the whole
+// body still at hand, and with time to spare.
+func (c *call) attempts() error {
+	ctx := c.out.Context()
+	for attempt := 1; ; attempt++ {
+		reply, err := c.target.Transport.RoundTrip(c.out)
+		if err == nil {
+			c.reply = reply
+			return nil
+		}
+		if !errors.Is(err, ErrNotDelivered) || attempt == maxAttempts || !c.rewind() {
+			return err
+		}
+		backoff := firstBackoff << (attempt - 1)
+		backoff = backoff/2 + rand.N(backoff/2) //nolint:gosec // Jitter.
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 2*backoff {
+			return err
+		}
+		select {
+		case <-time.After(backoff):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+func (c *call) checkReply() error {
+	status := c.reply.StatusCode
+	if status != http.StatusSwitchingProtocols {
+		if status < 200 || status > 999 {
+			return fmt.Errorf("the reply has the status %d", status)
+		}
+		return nil
+	}
+	if _, duplex := c.reply.Body.(io.Writer); !c.upgrade || !duplex || !httptext.IsWebSocket(c.reply.Header) {
+		return errors.New("the backend switched to a protocol that was not asked for")
+	}
+	return nil
+}

@@ -1,0 +1,20 @@
+// Package transport passes requests to backends, and never delivers one twice.
+//
+// A [Proxy] sends each request to a [Target], which may be chosen per request.
+// Targets come from a [Pool] for HTTP, or from package natsrpc. What the client
+// gets says whether the backend may have seen the request. This holds for every
+// method, GET too:
+//
+//	What happened                  Breaker        Replay      The client gets
+//	any reply, 5xx too             success        no          the reply
+//	provably not delivered         failure, once  3 attempts  503 not_delivered
+//	connection lost after sending  failure        never       502 outcome_unknown
+//	the budget ran out             released       never       504 outcome_unknown
+//	the client left, stalled,
+//	  or sent too much             released       never       499 in the log, 408, 413
+//	the breaker is open            -              -           503 circuit_open
+//
+// A backend learns who is calling only from the headers that the proxy writes:
+// X-Project-Id, X-Actor-Id, X-Actor-Role, X-Request-Id and X-Forwarded-*. Inbound
+// ones, API keys, console tokens and management cookies are stripped.
+package transport

@@ -1,0 +1,186 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/biplane/biplane/internal/httptext"
+)
+
+const (
+	maxInterim = 32
+	// writeWait is how long a finished reply waits for the writer of a body that has
+	// all been read, before it gives the connection up.
+	writeWait = 50 * time.Millisecond
+)
+
+// exchange is one request and its reply on one connection. It runs on the caller's
+// goroutine, except that a request body is written concurrently, so that an early
+// or full-duplex answer works. It is also the reply's body.
+type exchange struct {
+	pool *Pool
+	conn *conn
+	req  *http.Request
+
+	unhook   func() bool // Stops the context from closing the connection.
+	outgoing *outgoing   // Nil without a request body.
+	reply    io.Reader
+	reusable bool
+	finished sync.Once
+	readErr  error
+}
+
+func (x *exchange) run() (*http.Response, error) {
+	c := x.conn
+	c.wrote.Store(false)
+	x.unhook = context.AfterFunc(x.req.Context(), c.close)
+
+	if x.req.Body == nil || x.req.Body == http.NoBody {
+		if err := writeRequest(c, x.req); err != nil {
+			return nil, x.fail(err)
+		}
+	} else {
+		x.outgoing = send(c, x.req)
+	}
+	reply, err := x.readReply()
+	if err != nil {
+		return nil, x.fail(err)
+	}
+	if reply.StatusCode == http.StatusSwitchingProtocols {
+		if x.outgoing != nil {
+			return nil, x.fail(errors.New("the backend switched protocols in the middle of a request body"))
+		}
+		x.unhook()
+		reply.Body = upgraded{c}
+		return reply, nil
+	}
+	x.reusable = !reply.Close && !x.req.Close
+	if reply.Body == http.NoBody {
+		x.finish(true)
+	} else {
+		x.reply, reply.Body = reply.Body, x
+	}
+	return reply, nil
+}
+
+func writeRequest(c *conn, req *http.Request) error {
+	if err := req.Write(requestWriter{c.writer}); err != nil {
+		return err
+	}
+	return c.writer.Flush()
+}
+
+// requestWriter hides bufio's ReadFrom, which would read a body into the very
+// buffer that [outgoing.Read] flushes.
+type requestWriter struct{ buffered *bufio.Writer }
+
+func (w requestWriter) Write(p []byte) (int, error)       { return w.buffered.Write(p) }
+func (w requestWriter) WriteString(s string) (int, error) { return w.buffered.WriteString(s) }
+func (w requestWriter) WriteByte(b byte) error            { return w.buffered.WriteByte(b) }
+
+func (x *exchange) readReply() (*http.Response, error) {
+	x.conn.limitReads(true)
+	defer x.conn.limitReads(false)
+	for range maxInterim + 1 {
+		reply, err := http.ReadResponse(x.conn.reader, x.req)
+		if err != nil {
+			return nil, err
+		}
+		if err := checkFields(reply.Header); err != nil {
+			return nil, err
+		}
+		status := reply.StatusCode
+		if status/100 != 1 || status == http.StatusSwitchingProtocols {
+			x.outgoing.answered(reply.Close || status >= http.StatusMultipleChoices)
+			return reply, nil
+		}
+		if status == http.StatusContinue {
+			x.outgoing.answered(false)
+		}
+		if err := reportInterim(x.req.Context(), status, reply.Header); err != nil {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("the reply has over %d interim answers", maxInterim)
+}
+
+// checkFields refuses "Content-Length : 5". net/http keeps such a name, with its
+// space, and would frame the body otherwise than the backend meant.
+func checkFields(h http.Header) error {
+	for name := range h {
+		if !httptext.IsToken(name) {
+			return fmt.Errorf("the reply has the field name %q", name)
+		}
+	}
+	return nil
+}
+
+func (x *exchange) fail(err error) error {
+	x.finish(false)
+	if ctxErr := x.req.Context().Err(); ctxErr != nil {
+		err = ctxErr
+	} else if bodyErr := x.outgoing.failure(); bodyErr != nil {
+		err = bodyErr
+	}
+	// The connection is closed, so nothing more can be written.
+	if !x.conn.wrote.Load() {
+		x.outgoing.wait()
+		return fmt.Errorf("%w: %w", ErrNotDelivered, err)
+	}
+	return err
+}
+
+// finish gives the connection back only if both messages have ended exactly where
+// they should, so that one request's bytes never reach another.
+func (x *exchange) finish(whole bool) {
+	x.finished.Do(func() {
+		x.outgoing.answered(true)
+		if x.unhook() && whole && x.reusable && x.conn.reader.Buffered() == 0 && x.outgoing.sentWhole() {
+			x.pool.put(x.conn)
+		} else {
+			x.conn.close()
+		}
+	})
+}
+
+func (x *exchange) Read(p []byte) (int, error) {
+	if x.readErr != nil {
+		return 0, x.readErr // The connection may be another exchange's by now.
+	}
+	n, err := x.reply.Read(p)
+	if err != nil {
+		whole := err == io.EOF //nolint:errorlint // Only the bare value is a clean end.
+		x.finish(whole)
+		if ctxErr := x.req.Context().Err(); !whole && ctxErr != nil {
+			err = ctxErr
+		}
+		x.readErr = err
+	}
+	return n, err
+}
+
+// Close does not call the parser's, which would read the body to its end.
+func (x *exchange) Close() error {
+	x.finish(false)
+	return nil
+}
+
+// upgraded is a connection that has left HTTP, and the pool, behind.
+type upgraded struct{ conn *conn }
+
+func (u upgraded) Read(p []byte) (int, error)  { return u.conn.reader.Read(p) }
+func (u upgraded) Write(p []byte) (int, error) { return u.conn.stream.Write(p) }
+func (u upgraded) Close() error                { return u.conn.socket.Close() }
+
+func (u upgraded) CloseWrite() error {
+	if half, ok := u.conn.stream.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}

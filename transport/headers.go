@@ -1,0 +1,118 @@
+package transport
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/biplane/biplane/internal/httptext"
+	"github.com/biplane/biplane/internal/record"
+)
+
+// outboundHeader copies what may pass, and only then writes the gateway's own
+// headers, so that a client's Connection header cannot remove them.
+func (c *call) outboundHeader() http.Header {
+	in, rec := c.in.Header, c.rec
+	h := make(http.Header, len(in)+8)
+	c.copyRequestFields(h, in)
+
+	own := make([]string, 0, 8) // One allocation for all the values.
+	set := func(name, value string) {
+		if value != "" {
+			own = append(own, value)
+			h[name] = slices.Clip(own[len(own)-1:])
+		}
+	}
+	set("X-Project-Id", rec.Caller.Project)
+	set("X-Actor-Id", rec.Caller.ID)
+	set("X-Actor-Role", rec.Caller.Role)
+	set("X-Request-Id", rec.RequestID)
+	set("X-Forwarded-For", rec.ClientIPText())
+	set("X-Forwarded-Proto", rec.Scheme)
+	set("X-Forwarded-Host", rec.Host)
+	if httptext.Contains(in["Te"], "trailers") {
+		set("Te", "trailers")
+	}
+	if c.upgrade {
+		set("Connection", "Upgrade")
+		set("Upgrade", "websocket")
+	}
+	if h["User-Agent"] == nil {
+		h["User-Agent"] = nil // Or net/http would send its own.
+	}
+	if rec.Trace != nil {
+		rec.Trace.Inject(c.in.Context(), h)
+	}
+	return h
+}
+
+// copyRequestFields serves for trailers too.
+func (c *call) copyRequestFields(dst, src http.Header) {
+	connection := c.in.Header["Connection"]
+	for name, values := range src {
+		if !isReserved(name) && !httptext.Contains(connection, name) && !c.isCredential(name, values) {
+			dst[name] = slices.Clone(values)
+		}
+	}
+}
+
+// isCredential finds the gateway's credentials by their value, wherever the client
+// has put them: as a bearer token, in a header of the user's choice, in a Referer.
+func (c *call) isCredential(name string, values []string) bool {
+	if c.rec.Management && (name == "Authorization" || name == "Cookie") {
+		return true
+	}
+	for _, secret := range c.rec.Secrets {
+		for _, value := range values {
+			if len(secret) >= record.MinSecret && strings.Contains(value, secret) ||
+				value[strings.LastIndexByte(value, ' ')+1:] == secret {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isReserved reports whether a client may not send this field to a backend. CGI
+// and its heirs read X_Actor_Id and X.Actor.Id as X-Actor-Id, and so does this.
+func isReserved(name string) bool {
+	if strings.ContainsAny(name, "_.") {
+		name = strings.NewReplacer("_", "-", ".", "-").Replace(name)
+	}
+	switch name = http.CanonicalHeaderKey(name); name {
+	case "Apikey", "X-Api-Key", "X-Project-Id", "X-Request-Id", "Content-Length", "Host":
+	case "Forwarded", "X-Forwarded", "Forwarded-For", "X-Original-Forwarded-For",
+		"X-Real-Ip", "X-Client-Ip", "Client-Ip", "True-Client-Ip", "X-Cluster-Client-Ip", "Cf-Connecting-Ip", "Fastly-Client-Ip":
+	case "X-Original-Url", "X-Rewrite-Url": // Some frameworks route by these, past the path's guard.
+	case "Proxy": // CGI turns it into HTTP_PROXY.
+	default:
+		return isHopByHop(name) || strings.HasPrefix(name, "X-Actor-") ||
+			strings.HasPrefix(name, "X-Forwarded-") || strings.HasPrefix(name, "Biplane-")
+	}
+	return true
+}
+
+// isHopByHop lists the fields of RFC 9110 section 7.6.1, and their older kin.
+func isHopByHop(name string) bool {
+	switch name {
+	case "Connection", "Proxy-Connection", "Keep-Alive", "Te", "Trailer", "Transfer-Encoding", "Upgrade",
+		"Http2-Settings", "Proxy-Authenticate", "Proxy-Authorization":
+		return true
+	}
+	return false
+}
+
+// copyReplyFields adds a reply's end-to-end fields to dst. The management plane
+// sends no cookies to backends, so it lets them set none on the console's origin.
+func (c *call) copyReplyFields(dst, src http.Header) {
+	connection := src["Connection"]
+	for name, values := range src {
+		if isHopByHop(name) || httptext.Contains(connection, name) || c.rec.Management && name == "Set-Cookie" {
+			continue
+		}
+		if dst[name] != nil {
+			values = slices.Concat(dst[name], values)
+		}
+		dst[name] = values
+	}
+}

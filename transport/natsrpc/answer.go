@@ -1,0 +1,112 @@
+package natsrpc
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/biplane/biplane/internal/httptext"
+	"github.com/biplane/biplane/middleware/identity"
+	"github.com/biplane/biplane/middleware/problem"
+)
+
+var errReplyTooLarge = errors.New("natsrpc: the reply is over the server's payload limit")
+
+func (r *Responder) answer(msg *nats.Msg) {
+	if msg.Reply == "" {
+		return
+	}
+	req, deadline, err := r.requestOf(msg)
+	if err != nil {
+		r.cfg.Logger.Warn("malformed request", "error", err)
+		refusal := problem.New(http.StatusBadRequest, "bad_envelope", "The service cannot read the request's envelope.")
+		r.send(r.record(refusal, new(http.Request)).message(msg.Reply))
+		return
+	}
+	ctx, cancel := context.WithDeadline(req.Context(), deadline)
+	defer cancel()
+	if ctx.Err() != nil {
+		// Its caller has been told that the time ran out, and may have sent it again.
+		r.cfg.Logger.Warn("dropped an expired request", "request_id", identity.From(ctx).RequestID)
+		return
+	}
+	req = req.WithContext(ctx)
+	recorded := r.record(r.cfg.Handler, req)
+	if recorded.status == 0 && ctx.Err() != nil {
+		return // The handler gave up, which must not look like an empty 200.
+	}
+	reply := recorded.message(msg.Reply)
+	if recorded.overflowed || !fits(reply, recorded.limit) {
+		r.cfg.Logger.Warn("reply too large", "request_id", identity.From(ctx).RequestID, "limit", recorded.limit)
+		refusal := problem.New(http.StatusBadGateway, "reply_too_large",
+			fmt.Sprintf("The request took effect, but its answer is over the limit of %d bytes.", recorded.limit))
+		reply = r.record(refusal, req).message(msg.Reply)
+	}
+	r.send(reply)
+}
+
+func (r *Responder) send(reply *nats.Msg) {
+	if err := r.conn.PublishMsg(reply); err != nil {
+		r.cfg.Logger.Warn("could not send a reply", "error", err)
+	}
+}
+
+func (r *Responder) requestOf(msg *nats.Msg) (*http.Request, time.Time, error) {
+	var e requestEnvelope
+	if err := open(msg, requestHeader, &e); err != nil {
+		return nil, time.Time{}, err
+	}
+	header, err := headersReceived(e.Headers)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	path, err := url.PathUnescape(e.Path)
+	if err != nil || !strings.HasPrefix(path, "/") || !httptext.IsToken(e.Method) || e.Deadline <= 0 {
+		return nil, time.Time{}, errors.New("the envelope needs a method, an escaped path and a deadline")
+	}
+	u := &url.URL{Path: path, RawPath: e.Path, RawQuery: e.Query}
+	req := http.Request{
+		Method: e.Method, URL: u, RequestURI: u.RequestURI(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Host: header.Get("X-Forwarded-Host"), Header: header, Body: http.NoBody, ContentLength: int64(len(msg.Data)),
+	}
+	if len(msg.Data) > 0 {
+		req.Body = io.NopCloser(bytes.NewReader(msg.Data))
+	}
+	info := identity.Info{
+		RequestID: e.RequestID,
+		Caller:    identity.Caller{Project: e.Caller.Project, ID: e.Caller.ID, Role: e.Caller.Role},
+	}
+	if info.ClientIP, err = netip.ParseAddr(e.ClientIP); err == nil {
+		req.RemoteAddr = netip.AddrPortFrom(info.ClientIP, 0).String()
+	}
+	return req.WithContext(identity.Set(r.ctx, info)), time.UnixMilli(e.Deadline), nil
+}
+
+// record runs a handler. A panic costs one request a 500, and not the process its life.
+func (r *Responder) record(h http.Handler, req *http.Request) (w *recorder) {
+	w = &recorder{header: http.Header{}, limit: r.conn.MaxPayload()}
+	defer func() {
+		value := recover()
+		if value == nil {
+			return
+		}
+		if err, ok := value.(error); !ok || !errors.Is(err, http.ErrAbortHandler) {
+			r.cfg.Logger.Error("handler panicked", "request_id", identity.From(req.Context()).RequestID,
+				"error", fmt.Sprint(value), "stack", string(debug.Stack()))
+		}
+		*w = recorder{header: http.Header{}, limit: w.limit, overflowed: w.overflowed}
+		problem.New(http.StatusInternalServerError, "internal", "The service failed.").ServeHTTP(w, req)
+	}()
+	h.ServeHTTP(w, req)
+	return w
+}

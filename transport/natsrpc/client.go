@@ -1,0 +1,216 @@
+package natsrpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/biplane/biplane/transport"
+)
+
+// defaultMaxPayload is a server's default, assumed until a server has told its own.
+const defaultMaxPayload = 1 << 20
+
+var errConnectionLost = errors.New("the NATS connection was lost")
+
+// Client is the gateway's end of the NATS transport.
+//
+// It matches replies to requests itself. [nats.Conn.Request] would go on waiting
+// after the connection is lost, could block past its deadline while publishing, and
+// would leak an entry for each publish that fails.
+type Client struct {
+	conn       *nats.Conn
+	inbox      string
+	replies    *nats.Subscription
+	maxPayload atomic.Int64
+	lastID     atomic.Uint64
+
+	outbox chan *request
+	quit   chan struct{}
+	close  func()
+
+	mu      sync.Mutex
+	waiting map[string]*request // Published, by reply subject.
+}
+
+type request struct {
+	ctx    context.Context
+	msg    *nats.Msg
+	result chan result // Has room for the one result.
+}
+
+type result struct {
+	reply *nats.Msg
+	err   error
+}
+
+// NewClient starts a client on a connection from [Connect], or on any other that
+// has nats.ReconnectBufSize(-1). Close stops it.
+func NewClient(conn *nats.Conn) (*Client, error) {
+	if conn.Opts.AllowReconnect && conn.Opts.ReconnectBufSize >= 0 {
+		return nil, errors.New("natsrpc: the connection buffers while it is down, and would deliver requests late: use natsrpc.Connect")
+	}
+	c := &Client{
+		conn: conn, inbox: conn.NewInbox() + ".",
+		outbox: make(chan *request), quit: make(chan struct{}), waiting: map[string]*request{},
+	}
+	c.maxPayload.Store(defaultMaxPayload)
+	c.learnMaxPayload()
+	var err error
+	if c.replies, err = conn.Subscribe(c.inbox+"*", c.receive); err != nil {
+		return nil, fmt.Errorf("natsrpc: subscribe to replies: %w", err)
+	}
+	changes := conn.StatusChanged(nats.CONNECTED, nats.RECONNECTING, nats.DISCONNECTED, nats.CLOSED)
+	var sender sync.WaitGroup
+	sender.Go(func() { c.sendUntilClosed(changes) })
+	c.close = sync.OnceFunc(func() {
+		close(c.quit)
+		sender.Wait()
+		conn.RemoveStatusListener(changes)
+		_ = c.replies.Unsubscribe() // It fails only if the connection is closed.
+		c.failWaiting()
+	})
+	return c, nil
+}
+
+// Close stops the client, and fails the requests that still wait. Stop the HTTP
+// servers first. The connection stays open.
+func (c *Client) Close() { c.close() }
+
+// Target returns the target for the service on a subject such as "svc.auth". Its
+// breaker is named "nats:" and the subject.
+func (c *Client) Target(subject string) (*transport.Target, error) {
+	if err := checkSubject(subject); err != nil {
+		return nil, err
+	}
+	return &transport.Target{
+		Name: "nats:" + subject, URL: &url.URL{Scheme: "nats", Host: subject},
+		Transport: &service{client: c, subject: subject},
+	}, nil
+}
+
+// request returns the reply, a [transport.ErrNotDelivered], an [*http.MaxBytesError],
+// or an error that leaves the outcome unknown.
+func (c *Client) request(ctx context.Context, msg *nats.Msg) (*nats.Msg, error) {
+	msg.Reply = c.inbox + strconv.FormatUint(c.lastID.Add(1), 36)
+	req := &request{ctx: ctx, msg: msg, result: make(chan result, 1)}
+	select {
+	case c.outbox <- req:
+	case <-c.quit:
+		return nil, notDelivered(nats.ErrConnectionClosed)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	select {
+	case r := <-req.result:
+		return r.reply, r.err
+	case <-ctx.Done():
+		c.finish(msg.Reply, result{})
+		return nil, ctx.Err()
+	}
+}
+
+func notDelivered(err error) error { return fmt.Errorf("%w: %w", transport.ErrNotDelivered, err) }
+
+// sendUntilClosed is the only goroutine that touches the connection, whose lock is
+// held for as long as a write to a frozen server blocks.
+func (c *Client) sendUntilClosed(changes <-chan nats.Status) {
+	changed := func(status nats.Status) {
+		if status == nats.CONNECTED {
+			c.learnMaxPayload()
+		} else {
+			c.failWaiting()
+		}
+	}
+	for {
+		select {
+		case status := <-changes:
+			changed(status)
+		case req := <-c.outbox:
+			for len(changes) > 0 { // An earlier loss must not fail this request.
+				changed(<-changes)
+			}
+			c.publish(req)
+		case <-c.quit:
+			return
+		}
+	}
+}
+
+func (c *Client) learnMaxPayload() {
+	if limit := c.conn.MaxPayload(); limit > 0 {
+		c.maxPayload.Store(limit)
+	}
+}
+
+func (c *Client) publish(req *request) {
+	connected := c.conn.IsConnected()
+	c.mu.Lock()
+	c.waiting[req.msg.Reply] = req
+	c.mu.Unlock()
+
+	err := req.ctx.Err() // Checked after the entry is made, so that none is left behind.
+	if err == nil && !connected {
+		err = notDelivered(nats.ErrDisconnected)
+	}
+	if err == nil {
+		err = c.conn.PublishMsg(req.msg)
+	}
+	switch {
+	case err == nil:
+		return
+	case errors.Is(err, nats.ErrMaxPayload):
+		err = &http.MaxBytesError{Limit: max(c.maxPayload.Load()-int64(req.msg.Size()-len(req.msg.Data)), 0)}
+	case errors.Is(err, nats.ErrReconnectBufExceeded), errors.Is(err, nats.ErrConnectionClosed),
+		errors.Is(err, nats.ErrConnectionDraining), errors.Is(err, nats.ErrHeadersNotSupported):
+		err = notDelivered(err) // nats.go gives these before it writes anything.
+	}
+	c.finish(req.msg.Reply, result{err: err})
+}
+
+func (c *Client) receive(msg *nats.Msg) {
+	if isNoResponders(msg) {
+		c.finish(msg.Subject, result{err: notDelivered(nats.ErrNoResponders)})
+	} else {
+		c.finish(msg.Subject, result{reply: msg})
+	}
+}
+
+// isNoResponders recognises the server's notice. A service's empty reply with a
+// Status header of its own looks the same to nats.go, but has the envelope too.
+func isNoResponders(msg *nats.Msg) bool {
+	if len(msg.Data) > 0 || msg.Header.Get("Status") != "503" {
+		return false
+	}
+	for name := range msg.Header {
+		if name != "Status" && name != "Nats-Subject" {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Client) finish(replySubject string, r result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if req := c.waiting[replySubject]; req != nil {
+		delete(c.waiting, replySubject)
+		req.result <- r
+	}
+}
+
+func (c *Client) failWaiting() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, req := range c.waiting {
+		req.result <- result{err: errConnectionLost}
+	}
+	clear(c.waiting)
+}

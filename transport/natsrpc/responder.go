@@ -1,0 +1,121 @@
+package natsrpc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	maxBacklog      = 10_000
+	maxBacklogBytes = 64 << 20
+	subscribeWait   = 5 * time.Second
+)
+
+// ResponderConfig describes a service.
+type ResponderConfig struct {
+	// Subject is the service's, such as "svc.auth".
+	Subject string
+	// Queue is the group whose members share the requests. The default is Subject.
+	// Every instance of a service must use the same one, or each gets every request.
+	Queue string
+	// Handler finds the caller, client address and request id with identity.From,
+	// and the gateway's deadline in its context.
+	Handler http.Handler
+	// Workers bounds the requests handled at once. The default is 256. Up to 10,000
+	// more, or 64 MiB, wait their turn. Beyond that they are dropped, and time out.
+	Workers int
+	// Logger, if set, receives panics, and the requests and replies that are dropped.
+	Logger *slog.Logger
+}
+
+// Responder is one running instance of a service.
+type Responder struct {
+	cfg          ResponderConfig
+	conn         *nats.Conn
+	subscription *nats.Subscription
+	unsubscribed chan struct{}
+	slots        chan struct{}
+	workers      sync.WaitGroup
+	ctx          context.Context
+	cancel       context.CancelFunc
+}
+
+// Serve answers requests on a subject until Shutdown. If the connection is up, the
+// server knows of the service by the time Serve returns.
+//
+// A request whose deadline has passed is dropped without being run, so keep the
+// clocks of gateways and services in step.
+func Serve(conn *nats.Conn, cfg ResponderConfig) (*Responder, error) {
+	if err := checkSubject(cfg.Subject); err != nil {
+		return nil, err
+	}
+	if cfg.Handler == nil {
+		return nil, errors.New("natsrpc: the Handler is missing")
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("subject", cfg.Subject)
+	r := &Responder{
+		cfg: cfg, conn: conn, unsubscribed: make(chan struct{}),
+		slots: make(chan struct{}, cmp.Or(max(cfg.Workers, 0), 256)),
+	}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	var err error
+	if r.subscription, err = conn.QueueSubscribe(cfg.Subject, cmp.Or(cfg.Queue, cfg.Subject), r.dispatch); err != nil {
+		r.cancel()
+		return nil, fmt.Errorf("natsrpc: subscribe to %s: %w", cfg.Subject, err)
+	}
+	r.subscription.SetClosedHandler(func(string) { close(r.unsubscribed) })
+	err = r.subscription.SetPendingLimits(maxBacklog, maxBacklogBytes)
+	if err == nil && conn.IsConnected() {
+		err = conn.FlushTimeout(subscribeWait)
+	}
+	if err != nil {
+		r.cancel()
+		_ = r.subscription.Unsubscribe()
+		return nil, fmt.Errorf("natsrpc: subscribe to %s: %w", cfg.Subject, err)
+	}
+	return r, nil
+}
+
+// dispatch is called for one message at a time, so it must not run the handler itself.
+func (r *Responder) dispatch(msg *nats.Msg) {
+	select {
+	case r.slots <- struct{}{}:
+		r.workers.Go(func() {
+			defer func() { <-r.slots }()
+			r.answer(msg)
+		})
+	case <-r.ctx.Done():
+	}
+}
+
+// Shutdown takes no more requests, answers those that it has, and returns when the
+// replies have left. If ctx ends first, it cancels the handlers and returns ctx's
+// error. The connection stays open.
+func (r *Responder) Shutdown(ctx context.Context) error {
+	defer r.cancel()
+	// Drain only starts the draining. It fails if the subscription has ended already.
+	_ = r.subscription.Drain()
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		<-r.unsubscribed
+		r.workers.Wait()
+		if r.conn.IsConnected() {
+			_ = r.conn.FlushTimeout(subscribeWait)
+		}
+	}()
+	select {
+	case <-answered:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,125 @@
+package natsrpc
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/biplane/biplane/internal/record"
+	"github.com/biplane/biplane/internal/urlpath"
+	"github.com/biplane/biplane/middleware/identity"
+)
+
+// defaultBudget is for a request that has none, since every envelope has a deadline.
+const defaultBudget = 30 * time.Second
+
+// service is the [http.RoundTripper] of one subject.
+type service struct {
+	client  *Client
+	subject string
+}
+
+// MaxBody tells the proxy to read each body whole.
+func (s *service) MaxBody() int64 { return s.client.maxPayload.Load() }
+
+func (s *service) RoundTrip(req *http.Request) (*http.Response, error) {
+	var body bytes.Buffer
+	if req.Body != nil {
+		defer req.Body.Close()
+		body.Grow(int(min(max(req.ContentLength, 0), s.MaxBody())) + bytes.MinRead)
+		if _, err := body.ReadFrom(http.MaxBytesReader(nil, req.Body, s.MaxBody())); err != nil {
+			return nil, err
+		}
+	}
+	ctx := req.Context()
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(budgetOf(ctx))
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	reply, err := s.client.request(ctx, seal(s.subject, requestHeader, envelopeOf(req, deadline), body.Bytes()))
+	if err != nil {
+		return nil, err
+	}
+	return responseOf(reply, req)
+}
+
+// budgetOf returns a streaming route's budget for headers, which no context carries.
+func budgetOf(ctx context.Context) time.Duration {
+	if rec := record.From(ctx); rec != nil && rec.Budget() > 0 {
+		return rec.Budget()
+	}
+	return defaultBudget
+}
+
+func envelopeOf(req *http.Request, deadline time.Time) *requestEnvelope {
+	info := identity.From(req.Context())
+	e := &requestEnvelope{
+		Version: envelopeVersion, Method: req.Method, Path: urlpath.Escaped(req.URL), Query: req.URL.RawQuery,
+		Headers:   headersToSend(req.Header),
+		Caller:    callerEnvelope{Project: info.Caller.Project, ID: info.Caller.ID, Role: info.Caller.Role},
+		RequestID: info.RequestID, Deadline: deadline.UnixMilli(),
+	}
+	if info.ClientIP.IsValid() {
+		e.ClientIP = info.ClientIP.String()
+	}
+	if !utf8.ValidString(e.Query) {
+		e.Query = urlpath.Escape(e.Query, func(c byte) bool { return c >= utf8.RuneSelf })
+	}
+	return e
+}
+
+func responseOf(reply *nats.Msg, req *http.Request) (*http.Response, error) {
+	var e responseEnvelope
+	if err := open(reply, responseHeader, &e); err != nil {
+		return nil, err
+	}
+	if e.Status < 200 || e.Status > 599 {
+		return nil, fmt.Errorf("the reply has the status %d", e.Status)
+	}
+	header, err := headersReceived(e.Headers)
+	if err != nil {
+		return nil, err
+	}
+	body := reply.Data
+	// The message says how long the body is. Only an answer to HEAD has to tell.
+	declared, err := strconv.ParseUint(header.Get("Content-Length"), 10, 63)
+	header.Del("Content-Length")
+	switch {
+	case e.Status == http.StatusNoContent || e.Status == http.StatusNotModified:
+		body = nil
+	case req.Method != http.MethodHead || len(body) > 0:
+		header.Set("Content-Length", strconv.Itoa(len(body)))
+	case err == nil:
+		header.Set("Content-Length", strconv.FormatUint(declared, 10))
+	}
+	if req.Method == http.MethodHead {
+		body = nil
+	}
+	return &http.Response{
+		StatusCode: e.Status, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: header,
+		Body: &wholeBody{body}, ContentLength: int64(len(body)), Request: req,
+	}, nil
+}
+
+// wholeBody gives EOF with its last bytes, which spares the proxy a flush.
+type wholeBody struct{ rest []byte }
+
+func (b *wholeBody) Read(p []byte) (int, error) {
+	n := copy(p, b.rest)
+	if b.rest = b.rest[n:]; len(b.rest) == 0 {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+func (b *wholeBody) Close() error { return nil }

@@ -1,0 +1,64 @@
+package transport
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/biplane/biplane/internal/httptext"
+	"github.com/biplane/biplane/internal/urlpath"
+	"github.com/biplane/biplane/middleware/problem"
+)
+
+// buildOutbound makes the request for the backend. It shares nothing mutable with
+// the inbound one.
+func (c *call) buildOutbound() error {
+	in := c.in
+	u, err := outboundURL(in.URL, c.target)
+	if err != nil {
+		return err
+	}
+	c.upgrade = c.rec.Route.WebSocket && in.Method == http.MethodGet && in.ProtoMajor == 1 && in.ProtoMinor >= 1 &&
+		in.ContentLength == 0 && httptext.IsWebSocket(in.Header)
+
+	out := http.Request{Method: in.Method, URL: u, Host: u.Host, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}
+	c.out = out.WithContext(c.withInterim(in.Context()))
+	c.out.Header = c.outboundHeader()
+	if err := c.attachBody(); err != nil {
+		return err
+	}
+	if c.target.Prepare != nil {
+		return c.target.Prepare(c.out)
+	}
+	return nil
+}
+
+func outboundURL(in *url.URL, target *Target) (*url.URL, error) {
+	rest, ok := cutSegments(urlpath.Escaped(in), target.StripPrefix)
+	if !ok {
+		return nil, problem.New(http.StatusNotFound, "not_found", "No route has this path.")
+	}
+	escaped := strings.TrimSuffix(target.URL.EscapedPath(), "/") + rest
+	if escaped == "" {
+		escaped = "/"
+	}
+	path, err := url.PathUnescape(escaped)
+	_, query := urlpath.CutParam(in.RawQuery, urlpath.KeyParam)
+	return &url.URL{
+		Scheme: target.URL.Scheme, Host: target.URL.Host, Path: path, RawPath: escaped, ForceQuery: in.ForceQuery,
+		// Only HTTP/2 can bring a space, which would end an HTTP/1 request line early.
+		RawQuery: urlpath.Escape(query, func(c byte) bool { return c == ' ' }),
+	}, err
+}
+
+// cutSegments cuts a prefix from an escaped path, however its letters are escaped.
+func cutSegments(escaped, prefix string) (rest string, ok bool) {
+	for want := range strings.FieldsFuncSeq(prefix, func(c rune) bool { return c == '/' }) {
+		segment, _, _ := strings.Cut(strings.TrimPrefix(escaped, "/"), "/")
+		if got, err := url.PathUnescape(segment); err != nil || got != want {
+			return "", false
+		}
+		escaped = escaped[1+len(segment):]
+	}
+	return escaped, true
+}

@@ -1,0 +1,8 @@
+//go:build !unix
+
+package transport
+
+import "net"
+
+// peeker returns nil: here a short read has to tell whether a socket is open.
+func peeker(net.Conn) func() bool { return nil }

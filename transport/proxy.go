@@ -1,0 +1,104 @@
+package transport
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/biplane/biplane/breaker"
+	"github.com/biplane/biplane/internal/httptext"
+	"github.com/biplane/biplane/internal/record"
+	"github.com/biplane/biplane/internal/urlpath"
+	"github.com/biplane/biplane/middleware/problem"
+)
+
+// Config configures a [Proxy].
+type Config struct {
+	// Breakers holds a breaker for each target. With nil there are none.
+	Breakers *breaker.Registry
+}
+
+// Proxy makes handlers that pass requests on. The causes of its errors go to the
+// access log.
+type Proxy struct{ breakers *breaker.Registry }
+
+// NewProxy returns a proxy, which any number of routes may share.
+func NewProxy(cfg Config) *Proxy { return &Proxy{breakers: cfg.Breakers} }
+
+// To returns a handler that sends each request to the resolver's target. It
+// tunnels a WebSocket only on a route that is declared as one, and no other upgrade.
+func (p *Proxy) To(resolver Resolver) http.Handler {
+	return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
+		c := &call{breakers: p.breakers, rec: rec, w: w, in: r}
+		defer c.end()
+		if err := c.run(resolver); err != nil {
+			c.closeInterim()
+			problem.Write(w, r, err)
+		}
+	})
+}
+
+// call is one request's way through the proxy.
+type call struct {
+	breakers *breaker.Registry
+	rec      *record.Record
+	w        http.ResponseWriter
+	in, out  *http.Request
+	target   *Target
+	upgrade  bool
+	upload   upload
+	interim  interim
+	reply    *http.Response
+}
+
+func (c *call) run(resolver Resolver) (err error) {
+	if err = checkRequest(c.in); err != nil {
+		return err
+	}
+	if c.target, err = resolve(resolver, c.in); err != nil {
+		return err
+	}
+	if err = c.buildOutbound(); err != nil {
+		return err
+	}
+	if err = c.deliver(); err != nil {
+		return err
+	}
+	c.closeInterim()
+	if c.reply.StatusCode == http.StatusSwitchingProtocols {
+		return c.tunnel()
+	}
+	return c.relay()
+}
+
+// end leaves nothing that could touch the request after the handler has returned.
+func (c *call) end() {
+	c.closeInterim()
+	if c.reply != nil {
+		_ = c.reply.Body.Close()
+	}
+	c.upload.stop()
+}
+
+func checkRequest(r *http.Request) error {
+	if fault := urlpath.Fault(r.URL.Path); fault != "" {
+		return problem.New(http.StatusBadRequest, "bad_path", fault)
+	}
+	// CONNECT asks for a tunnel. TRACE would echo the target's own credentials.
+	// HTTP/2 lets any text through as a method.
+	if r.Method == http.MethodConnect || r.Method == http.MethodTrace || !httptext.IsToken(r.Method) {
+		return problem.New(http.StatusNotImplemented, "method_not_supported", "The gateway does not pass this method on.")
+	}
+	return nil
+}
+
+func resolve(resolver Resolver, r *http.Request) (*Target, error) {
+	target, err := resolver.Resolve(r)
+	if err == nil && (target == nil || target.Name == "" || target.URL == nil || target.Transport == nil) {
+		err = errors.New("the resolver gave no target, or one without a Name, URL or Transport")
+	}
+	if _, described := errors.AsType[*problem.Problem](err); err == nil || described {
+		return target, err
+	}
+	return nil, problem.New(http.StatusServiceUnavailable, "no_target",
+		"No backend is available for this request. It was not delivered.").Because(err)
+}

@@ -1,0 +1,52 @@
+package transport
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+)
+
+// ErrNotDelivered in the chain of a RoundTripper's error is its proof that no
+// byte of the request reached the backend. No other error is ever retried.
+var ErrNotDelivered = errors.New("not delivered")
+
+// Target is one backend. Start from [Pool.Target] or natsrpc's Client.Target.
+type Target struct {
+	// Name is the key of the target's breaker.
+	Name string
+	// URL gives the scheme and host, and a path to put before the request's.
+	URL *url.URL
+	// Transport may be any RoundTripper. Note that [http.Transport] has replay rules
+	// of its own, and does send some requests twice.
+	//
+	// One that needs whole bodies says so with a method MaxBody() int64. The proxy
+	// then reads the body first, answers 413 above that size, and can replay it.
+	Transport http.RoundTripper
+
+	// StripPrefix is cut from the request's path, in whole segments.
+	StripPrefix string
+	// Prepare, if set, may change the outbound request last, as to add the
+	// target's own credentials. It runs once, and must leave the body alone.
+	Prepare func(out *http.Request) error
+	// FailureStatuses count against the breaker. The client still gets the reply.
+	FailureStatuses []int
+	// Dedicated makes a spent budget count against the breaker. Leave it off for a
+	// shared backend, where one tenant's slow requests would shut out the others.
+	Dedicated bool
+}
+
+// A Resolver chooses the target of each request.
+type Resolver interface {
+	// Resolve returns a target, or an error. A *problem.Problem is the client's
+	// answer, and any other error gives 503 no_target. There is no fallback.
+	Resolve(r *http.Request) (*Target, error)
+}
+
+// ResolverFunc is a function that is a [Resolver].
+type ResolverFunc func(r *http.Request) (*Target, error)
+
+// Resolve calls f.
+func (f ResolverFunc) Resolve(r *http.Request) (*Target, error) { return f(r) }
+
+// Resolve makes a target the [Resolver] that always chooses it.
+func (t *Target) Resolve(*http.Request) (*Target, error) { return t, nil }

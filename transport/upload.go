@@ -1,0 +1,132 @@
+package transport
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/biplane/biplane/internal/httptext"
+)
+
+// maxPrealloc is how much memory a declared length gets before its bytes arrive.
+const maxPrealloc = 64 << 10
+
+// upload is a request body on its way from the client to a transport, which may
+// read it on another goroutine. The zero value is no body.
+type upload struct {
+	call *call
+
+	reading       sync.Mutex
+	begun, ended  atomic.Bool
+	stopped       atomic.Bool
+	err           atomic.Pointer[error]
+	wantsContinue bool
+}
+
+func (c *call) attachBody() error {
+	in, out := c.in, c.out
+	hasBody := in.ContentLength != 0 && in.Body != nil && in.Body != http.NoBody
+	whole, buffered := c.target.Transport.(interface{ MaxBody() int64 })
+	// An HTTP/1.0 client's expectation is to be ignored: RFC 9110 section 10.1.1.
+	if !hasBody || buffered || !in.ProtoAtLeast(1, 1) {
+		delete(out.Header, "Expect")
+	}
+	if !hasBody {
+		return nil
+	}
+	if buffered {
+		return c.bufferBody(whole.MaxBody())
+	}
+	c.rec.FullDuplex()
+	c.upload.call, c.upload.wantsContinue = c, httptext.Contains(out.Header["Expect"], "100-continue")
+	out.Body, out.ContentLength = &c.upload, in.ContentLength
+	if len(in.Trailer) > 0 {
+		out.Trailer = http.Header{}
+		c.copyRequestFields(out.Trailer, in.Trailer)
+	}
+	return nil
+}
+
+// bufferBody runs before the probe is taken, so a slow client holds nobody back.
+func (c *call) bufferBody(limit int64) error {
+	if c.in.ContentLength > limit {
+		return &http.MaxBytesError{Limit: limit}
+	}
+	var body bytes.Buffer
+	body.Grow(int(min(max(c.in.ContentLength, 0), maxPrealloc)) + bytes.MinRead)
+	if _, err := body.ReadFrom(http.MaxBytesReader(nil, c.in.Body, limit)); err != nil {
+		return err
+	}
+	if body.Len() > 0 {
+		c.out.ContentLength = int64(body.Len())
+		c.out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body.Bytes())), nil }
+		c.rewind()
+	}
+	return nil
+}
+
+// rewind readies the body for another attempt, and reports whether that is possible.
+func (c *call) rewind() bool {
+	if c.out.GetBody == nil {
+		return !c.upload.begun.Load()
+	}
+	body, err := c.out.GetBody()
+	next := *c.out // The last attempt's RoundTripper may still hold the old one.
+	next.Body = body
+	c.out = &next
+	return err == nil
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.reading.Lock()
+	defer u.reading.Unlock()
+	if u.stopped.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	if u.ended.Load() {
+		return 0, io.EOF
+	}
+	c := u.call
+	if !u.begun.Swap(true) && u.wantsContinue {
+		// net/http would send this by itself, but not in step with other interim answers.
+		c.sendInterim(http.StatusContinue, nil)
+	}
+	n, err := c.in.Body.Read(p)
+	if err == io.EOF {
+		if c.out.Trailer != nil {
+			c.copyRequestFields(c.out.Trailer, c.in.Trailer)
+		}
+		u.ended.Store(true)
+	} else if err != nil {
+		u.err.Store(new(err))
+	}
+	return n, err
+}
+
+// Close does nothing: the body must outlive an attempt that did not touch it.
+func (u *upload) Close() error { return nil }
+
+// failure returns the error of reading from the client, if there was one.
+func (u *upload) failure() error {
+	if err := u.err.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// complete reports whether the backend is no longer waiting for the client.
+func (u *upload) complete() bool { return u.call == nil || u.ended.Load() }
+
+// stop ends a read that is waiting for the client, and refuses further ones.
+func (u *upload) stop() {
+	u.stopped.Store(true)
+	if !u.reading.TryLock() {
+		if !u.call.rec.InterruptRead() {
+			return
+		}
+		u.reading.Lock()
+	}
+	u.reading.Unlock()
+}
