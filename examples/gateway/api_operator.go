@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/biplane/biplane/breaker"
+	"github.com/biplane/biplane/middleware/identity"
+	"github.com/biplane/biplane/middleware/problem"
+	"github.com/biplane/biplane/plane"
+)
+
+const (
+	maxURL    = 2000
+	checkWait = 2 * time.Second
+)
+
+// operatorsOnly admits the subjects of --operators. They belong to no organisation,
+// and may act on any project that they name.
+func (g *gateway) operatorsOnly(next http.Handler) http.Handler {
+	return api(func(w http.ResponseWriter, r *http.Request) error {
+		info := identity.From(r.Context())
+		if !slices.Contains(g.cfg.Operators, info.Caller.ID) {
+			return problem.New(http.StatusForbidden, "forbidden", "Only an operator of this gateway may do this.")
+		}
+		id := cmp.Or(r.PathValue("project"), r.Header.Get("X-Project-Id"))
+		if slices.ContainsFunc(r.Header.Values("X-Project-Id"), func(named string) bool { return named != "" && named != id }) {
+			return problem.New(http.StatusBadRequest, "project_mismatch", "The path and X-Project-Id must agree.")
+		}
+		if id != "" {
+			if _, err := g.projects.get(r.Context(), id); err != nil {
+				return err
+			}
+		}
+		info.Caller.Project, info.Caller.Role = id, "operator"
+		next.ServeHTTP(w, r.WithContext(identity.Set(r.Context(), info)))
+		return nil
+	})
+}
+
+// optional is a field of a PATCH, which is left as it is when absent. Null is the zero value.
+type optional[T any] struct {
+	given bool
+	value T
+}
+
+func (o *optional[T]) UnmarshalJSON(text []byte) error {
+	o.given = true
+	return json.Unmarshal(text, &o.value)
+}
+
+// patchProject is for operators alone: a tenant never chooses an address that the gateway dials.
+func (g *gateway) patchProject(w http.ResponseWriter, r *http.Request) error {
+	body, err := readJSON[struct {
+		PostgRESTURL optional[string] `json:"postgrest_url"`
+	}](r)
+	if err != nil || !body.PostgRESTURL.given {
+		return noContent(w, err)
+	}
+	address := strings.TrimSpace(body.PostgRESTURL.value)
+	if address != "" {
+		if err := badField("postgrest_url", checkText(address, maxURL)); err != nil {
+			return err
+		}
+		if _, err := g.pool.Target(address); err != nil {
+			return badField("postgrest_url", fmt.Errorf("is not usable: %w", err))
+		}
+	}
+	id := r.PathValue("project")
+	err = g.store.setPostgREST(r.Context(), id, address)
+	g.projects.forget(id)
+	return noContent(w, err)
+}
+
+func (g *gateway) listBreakers(w http.ResponseWriter, _ *http.Request) error {
+	writeJSON(w, http.StatusOK, struct {
+		Breakers []breaker.Status `json:"breakers"`
+	}{g.breakers.Statuses()})
+	return nil
+}
+
+type planeReport struct {
+	Chain  []string      `json:"chain"`
+	Routes []routeReport `json:"routes"`
+}
+
+type routeReport struct {
+	Pattern        string   `json:"pattern"`
+	Kind           string   `json:"kind"`
+	Access         string   `json:"access"`
+	Roles          []string `json:"roles,omitempty"`
+	ReadRoles      []string `json:"read_roles,omitempty"`
+	Limits         []string `json:"limits"`
+	MaxBody        int64    `json:"max_body"`
+	TimeoutSeconds float64  `json:"timeout_seconds"`
+	IdleSeconds    float64  `json:"idle_seconds,omitempty"`
+}
+
+func reportOf(p *plane.Plane) planeReport {
+	d := p.Describe()
+	report := planeReport{Chain: d.Chain}
+	for _, r := range d.Routes {
+		report.Routes = append(report.Routes, routeReport{
+			Pattern: r.Pattern, Kind: r.Kind.String(), Access: r.Access, Roles: r.Roles, ReadRoles: r.ReadRoles,
+			Limits: r.Limits, MaxBody: r.MaxBody, TimeoutSeconds: r.Timeout.Seconds(), IdleSeconds: r.IdleTimeout.Seconds(),
+		})
+	}
+	return report
+}
+
+func (g *gateway) listRoutes(w http.ResponseWriter, _ *http.Request) error {
+	writeJSON(w, http.StatusOK, struct {
+		Data       planeReport `json:"data"`
+		Management planeReport `json:"management"`
+	}{reportOf(g.data), reportOf(g.management)})
+	return nil
+}
+
+type dependency struct {
+	Name    string `json:"name"`
+	Healthy bool   `json:"healthy"`
+}
+
+// checkDependencies answers 200 whatever it finds. The causes go to the log.
+func (g *gateway) checkDependencies(w http.ResponseWriter, r *http.Request) error {
+	var report struct {
+		Healthy      bool         `json:"healthy"`
+		Dependencies []dependency `json:"dependencies"`
+	}
+	report.Healthy = true
+	check := func(name string, ask func(context.Context) error) {
+		ctx, cancel := context.WithTimeout(r.Context(), checkWait)
+		defer cancel()
+		err := ask(ctx)
+		if err != nil {
+			report.Healthy = false
+			g.log.Warn("a dependency is unhealthy", "name", name, "error", err)
+		}
+		report.Dependencies = append(report.Dependencies, dependency{name, err == nil})
+	}
+	check("database", g.store.ping)
+	check("nats", g.nats.FlushWithContext)
+	writeJSON(w, http.StatusOK, report)
+	return nil
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/alecthomas/kong"
+)
+
+// config is every flag. Each is also a variable: --data-addr is GATEWAY_DATA_ADDR.
+type config struct {
+	Demo           bool   `help:"Start sample backends, create a demo project, and print curl lines to try."`
+	DataAddr       string `default:"127.0.0.1:8080" help:"Where the data plane listens."`
+	ManagementAddr string `default:"127.0.0.1:8081" help:"Where the management plane listens."`
+	StateDir       string `default:"gateway-state" help:"Folder for the database and the generated secrets."`
+	LogFormat      string `default:"text" help:"Format of the log on standard error: text or json."`
+
+	NATSURL     string `group:"Backends" name:"nats-url" placeholder:"URL" help:"An outside NATS server, in place of the embedded one."`
+	NATSAddr    string `group:"Backends" name:"nats-addr" placeholder:"HOST:PORT" help:"Where the embedded NATS server listens. Default: 127.0.0.1:4222, or a free port in the demo."`
+	NATSToken   string `group:"Backends" name:"nats-token" placeholder:"SECRET" help:"The NATS server's token. Generated for the embedded one."`
+	StorageURL  string `group:"Backends" placeholder:"URL" help:"The upstream of /v1/storage/."`
+	RealtimeURL string `group:"Backends" placeholder:"URL" help:"The upstream of /v1/realtime/."`
+
+	ConsoleOrigins        words   `group:"Console" placeholder:"ORIGIN,..." help:"Exact origins of the pages that may call the management plane."`
+	ConsoleJWTSecret      secrets `group:"Console" placeholder:"SECRET" help:"Verifies console tokens. Repeat to rotate. Default: generated."`
+	ConsoleJWKSURL        string  `group:"Console" name:"console-jwks-url" placeholder:"URL" help:"Verifies console tokens, in place of a secret."`
+	ConsoleIssuer         string  `group:"Console" placeholder:"ISS" help:"Checked if given."`
+	ConsoleAudience       string  `group:"Console" default:"aurabase-control" help:"The audience of console tokens."`
+	ConsoleExtraAudiences names   `group:"Console" placeholder:"AUD,..." help:"Audiences that the provider adds, to be tolerated."`
+	Operators             names   `group:"Console" placeholder:"SUB,..." help:"Console subjects that may use /v1/operator/."`
+	MetricsToken          secrets `group:"Console" placeholder:"SECRET" help:"The bearer token of /metrics. Repeat to rotate. Default: generated."`
+
+	UserJWTSecret secrets `group:"Users" placeholder:"SECRET" help:"Verifies users' tokens. Repeat to rotate. Default: generated."`
+	UserJWKSURL   string  `group:"Users" name:"user-jwks-url" placeholder:"URL" help:"Verifies users' tokens, in place of a secret."`
+	UserIssuer    string  `group:"Users" placeholder:"ISS" help:"Checked if given."`
+	UserAudience  string  `group:"Users" placeholder:"AUD" help:"Checked if given."`
+
+	TrustedProxies   words         `group:"Limits" placeholder:"CIDR,..." help:"Peers whose X-Forwarded-* headers count."`
+	IPRate           float64       `group:"Limits" default:"100" help:"Requests a second for each client address."`
+	IPBurst          int           `group:"Limits" default:"1000" help:"Requests at once for each client address."`
+	ActorRate        float64       `group:"Limits" default:"100" help:"Requests a second for each user or key."`
+	ActorBurst       int           `group:"Limits" default:"1000" help:"Requests at once for each user or key."`
+	MaxFileSize      int64         `group:"Limits" default:"5368709120" help:"The largest body on /v1/storage/, in bytes."`
+	Timeout          time.Duration `group:"Limits" default:"30s" help:"The budget of a request, or of a stream's response headers."`
+	FunctionsTimeout time.Duration `group:"Limits" default:"380s" help:"The budget of /v1/functions/."`
+	IdleTimeout      time.Duration `group:"Limits" default:"60s" help:"How long a stream may be silent."`
+
+	DrainDelay   time.Duration  `group:"Stopping" default:"5s" help:"After SIGTERM, how long /ready fails while requests are still taken. Ctrl-C skips it."`
+	DrainTimeout *time.Duration `group:"Stopping" placeholder:"DURATION" help:"How long open requests then have to finish. Default: the longest budget."`
+}
+
+// words is a list whose entries hold no spaces, so it may be separated in any usual way.
+type words []string
+
+func (w *words) Decode(ctx *kong.DecodeContext) error {
+	_, err := appendEntries(ctx, (*[]string)(w), func(c rune) bool { return c == ',' || c == ';' || unicode.IsSpace(c) })
+	return err
+}
+
+// names is a list that is separated by commas or lines.
+type names []string
+
+func (n *names) Decode(ctx *kong.DecodeContext) error {
+	_, err := appendEntries(ctx, (*[]string)(n), func(c rune) bool { return c == ',' || c == '\n' })
+	return err
+}
+
+// secrets are given by repeating the flag, or a line each in the variable. The
+// first signs, and all verify.
+type secrets []string
+
+func (s *secrets) Decode(ctx *kong.DecodeContext) error {
+	added, err := appendEntries(ctx, (*[]string)(s), func(c rune) bool { return c == '\n' })
+	if err == nil && added == 0 {
+		return errors.New("the secret is empty")
+	}
+	return err
+}
+
+func appendEntries(ctx *kong.DecodeContext, list *[]string, isSeparator func(rune) bool) (added int, err error) {
+	var text string
+	if err := ctx.Scan.PopValueInto("value", &text); err != nil {
+		return 0, err
+	}
+	for entry := range strings.FieldsFuncSeq(text, isSeparator) {
+		if entry = strings.TrimSpace(entry); entry != "" {
+			if added++; !slices.Contains(*list, entry) {
+				*list = append(*list, entry)
+			}
+		}
+	}
+	return added, nil
+}

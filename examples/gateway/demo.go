@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"text/template"
+	"time"
+
+	"github.com/biplane/biplane/transport/natsrpc"
+)
+
+const (
+	demoOrg     = "org_demo"
+	demoProject = "prj_demo"
+	demoOwner   = "demo-owner"
+	demoUser    = "demo-user"
+	demoTTL     = 24 * time.Hour
+)
+
+// demoGuide is what --demo prints. A test runs its curl lines.
+const demoGuide = `Biplane demo
+
+Data plane        {{.Data}}
+Management plane  {{.Management}}
+Project           {{.Project}}
+Anon key          {{.Keys.Anon}}
+Service role key  {{.Keys.ServiceRole}}
+User token        {{or .User "(from your provider)"}}
+Console token     {{or .Console "(from your provider)"}}
+
+# An anonymous call, over NATS
+curl -sS {{.Data}}/v1/functions/hello -H 'apikey: {{.Keys.Anon}}'
+{{if .User}}
+# A signed-in call, over NATS
+curl -sS {{.Data}}/v1/auth/user -H 'apikey: {{.Keys.Anon}}' -H 'Authorization: Bearer {{.User}}'
+{{end}}
+# A PostgREST-style call, over HTTP
+curl -sS '{{.Data}}/v1/db/todos?select=id,title&done=eq.false' -H 'apikey: {{.Keys.Anon}}'
+
+# A streamed upload, and its download
+curl -sS -X PUT {{.Data}}/v1/storage/hello.txt -H 'apikey: {{.Keys.Anon}}' -H 'Transfer-Encoding: chunked' --data-binary 'Hello from Biplane'
+curl -sS -w '\n' {{.Data}}/v1/storage/hello.txt -H 'apikey: {{.Keys.Anon}}'
+
+# An SSE stream
+curl -sSN '{{.Data}}/v1/realtime/sse?apikey={{.Keys.Anon}}'
+{{if .Console}}
+# A management call
+curl -sS {{.Management}}/v1/projects -H 'Authorization: Bearer {{.Console}}'
+
+# Refused: a console token on the data plane
+curl -sS {{.Data}}/v1/functions/hello -H 'apikey: {{.Keys.Anon}}' -H 'Authorization: Bearer {{.Console}}'
+{{end}}
+# Refused: an API key on the management plane
+curl -sS {{.Management}}/v1/projects -H 'apikey: {{.Keys.ServiceRole}}' -H 'Authorization: Bearer {{.Keys.ServiceRole}}'
+
+Paste these into another terminal. Ctrl-C stops the gateway.
+`
+
+// startDemo starts the sample backends, readies the demo project, and prints the guide.
+func (g *gateway) startDemo(ctx context.Context, state stateDir, data, management net.Addr) error {
+	if err := g.startSampleServices(); err != nil {
+		return err
+	}
+	storage, err := newSampleStorage(state.path("demo-storage"))
+	if err != nil {
+		return blame("--state-dir", err)
+	}
+	for name, h := range map[string]http.Handler{"storage": storage, "realtime": sampleRealtime()} {
+		if g.backends[name] != nil {
+			continue // A flag names a real one.
+		}
+		address, err := g.startSampleUpstream(h)
+		if err != nil {
+			return err
+		}
+		if err := g.addUpstream(name, address); err != nil {
+			return err
+		}
+	}
+	postgREST, err := g.startSampleUpstream(samplePostgREST())
+	if err != nil {
+		return err
+	}
+	keys, err := g.seedDemo(ctx, postgREST)
+	if err != nil {
+		return fmt.Errorf("create the demo project: %w", err)
+	}
+	g.cfg.Operators = append(g.cfg.Operators, demoOwner)
+
+	guide := struct {
+		Data, Management, Project, User, Console string
+		Keys                                     projectKeys
+	}{Data: "http://" + data.String(), Management: "http://" + management.String(), Project: demoProject, Keys: keys}
+	// With a JWKS there is no key to sign with, and the guide goes without.
+	guide.User, _ = g.cfg.sign(demoUser, demoProject, demoTTL)
+	guide.Console, _ = g.cfg.sign(demoOwner, "", demoTTL)
+	return template.Must(template.New("").Parse(demoGuide)).Execute(os.Stdout, guide)
+}
+
+// seedDemo keeps the project of an earlier run, and its keys. Only digests are
+// stored, so each run has to issue another pair to have one to print.
+func (g *gateway) seedDemo(ctx context.Context, postgREST string) (keys projectKeys, err error) {
+	err = g.store.change(ctx, func(tx *sql.Tx) error {
+		now := time.Now().UnixMilli()
+		if _, err := tx.ExecContext(ctx, `
+			INSERT INTO orgs (id, name, created_by, created_at) VALUES ($1, 'Demo', $2, $3) ON CONFLICT DO NOTHING`,
+			demoOrg, demoOwner, now); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `
+			INSERT INTO projects (id, org_id, name, engine, postgrest_url, created_at) VALUES ($1, $2, 'Demo', $3, $4, $5)
+			ON CONFLICT (id) DO UPDATE SET postgrest_url = excluded.postgrest_url`,
+			demoProject, demoOrg, enginePostgres, postgREST, now); err != nil {
+			return err
+		}
+		if err := upsertMember(ctx, tx, demoOrg, demoOwner, roleOwner); err != nil {
+			return err
+		}
+		keys, err = issueKeys(ctx, tx, demoProject)
+		return err
+	})
+	// The sample's port will be someone else's after this run.
+	g.onClose(func() {
+		if _, err := g.store.db.ExecContext(ctx, `UPDATE projects SET postgrest_url = '' WHERE postgrest_url = $1`, postgREST); err != nil {
+			g.log.Warn("could not unset the sample PostgREST", "error", err)
+		}
+	})
+	return keys, err
+}
+
+func (g *gateway) startSampleServices() error {
+	for _, name := range natsServices() {
+		responder, err := natsrpc.Serve(g.nats, natsrpc.ResponderConfig{Subject: "svc." + name, Handler: sampleService(name), Logger: g.log})
+		if err != nil {
+			return err
+		}
+		g.onClose(func() {
+			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+			defer cancel()
+			_ = responder.Shutdown(ctx) // The planes have drained, so nobody waits for an answer.
+		})
+	}
+	return nil
+}
+
+// startSampleUpstream serves h on a free loopback port, and returns its URL.
+func (g *gateway) startSampleUpstream(h http.Handler) (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	server := &http.Server{Handler: h, ReadHeaderTimeout: time.Minute}
+	go func() { _ = server.Serve(listener) }() // It ends with Close.
+	g.onClose(func() { _ = server.Close() })
+	return "http://" + listener.Addr().String(), nil
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/biplane/biplane/breaker"
+	"github.com/biplane/biplane/middleware/auth"
+	"github.com/biplane/biplane/middleware/prom"
+	"github.com/biplane/biplane/middleware/tracing"
+	"github.com/biplane/biplane/plane"
+	"github.com/biplane/biplane/ratelimit"
+	"github.com/biplane/biplane/transport"
+)
+
+// gateway is the state that both planes share.
+type gateway struct {
+	cfg              *config
+	log              *slog.Logger
+	data, management *plane.Plane
+
+	keys     *auth.KeyCache
+	projects *projectCache
+	breakers *breaker.Registry
+	pool     *transport.Pool
+	metrics  *prometheus.Registry
+
+	// These are set by open, before the first request.
+	store    *store
+	nats     *nats.Conn
+	backends map[string]*transport.Target
+
+	closers []func()
+}
+
+// newGateway builds both planes. It opens no file and no socket.
+func newGateway(cfg *config, log *slog.Logger) (*gateway, error) {
+	g := &gateway{
+		cfg: cfg, log: log, backends: map[string]*transport.Target{},
+		breakers: breaker.NewRegistry(breaker.Config{Logger: log}),
+		pool:     transport.NewPool(transport.PoolConfig{}),
+		metrics:  prometheus.NewRegistry(),
+	}
+	g.keys = auth.NewKeyCache(auth.KeyStoreFunc(func(ctx context.Context, presented string) (auth.Key, error) {
+		return g.store.lookupKey(ctx, presented)
+	}), auth.KeyCacheConfig{})
+	g.projects = newProjectCache(g.loadProject)
+	g.onClose(g.breakers.Close, g.pool.Close, g.projects.close)
+	g.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	if err := g.buildPlanes(); err != nil {
+		g.close()
+		return nil, err
+	}
+	return g, nil
+}
+
+func (g *gateway) buildPlanes() error {
+	cfg := g.cfg
+	proxies, proxiesErr := cfg.proxies()
+	// Nothing is exported, so nothing is sampled here. Backends still get trace context.
+	tracer, tracerErr := tracing.New(tracing.Config{
+		Provider: sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.NeverSample()))),
+	})
+	meter, meterErr := prom.New(prom.Config{Registerer: g.metrics})
+	byIP, ipErr := ratelimit.NewIPLimiter(ratelimit.IPConfig{Quota: ratelimit.Quota{Rate: cfg.IPRate, Burst: cfg.IPBurst}})
+	byActor, actorErr := ratelimit.NewActorLimiter(ratelimit.ActorConfig{Quota: ratelimit.Quota{Rate: cfg.ActorRate, Burst: cfg.ActorBurst}})
+	users, usersErr := auth.NewUserJWT(cfg.userTokens())
+	console, consoleErr := auth.NewConsoleJWT(cfg.consoleTokens())
+	if err := errors.Join(proxiesErr, tracerErr, meterErr, ipErr, actorErr, usersErr, consoleErr); err != nil {
+		return err
+	}
+	roles := auth.RoleStoreFunc(func(ctx context.Context, subject string, scope auth.Scope) (string, error) {
+		return g.store.lookupRole(ctx, subject, scope)
+	})
+
+	both, dataOnly, managementOnly := g.routes()
+	var dataErr, managementErr error
+	g.data, dataErr = plane.NewData(plane.DataConfig{
+		TrustedProxies: proxies, Origins: []string{"*"}, Tracer: tracer, Meter: meter, Logger: g.log,
+		IPLimit: byIP, Keys: g.keys, Users: users, ActorLimit: byActor,
+		Groups: append(dataOnly, both...),
+	})
+	g.management, managementErr = plane.NewManagement(plane.ManagementConfig{
+		TrustedProxies: proxies, Origins: cfg.ConsoleOrigins, Tracer: tracer, Meter: meter, Logger: g.log,
+		IPLimit: byIP, Console: console, Roles: roles, ActorLimit: byActor,
+		Groups: append(managementOnly, both...),
+	})
+	return errors.Join(dataErr, managementErr)
+}
+
+func (c *config) consoleTokens() auth.JWTConfig {
+	return auth.JWTConfig{
+		Secrets: c.ConsoleJWTSecret, JWKSURL: c.ConsoleJWKSURL, Issuer: c.ConsoleIssuer,
+		Audience: c.ConsoleAudience, ExtraAudiences: c.ConsoleExtraAudiences,
+	}
+}
+
+func (c *config) userTokens() auth.JWTConfig {
+	tokens := auth.JWTConfig{Secrets: c.UserJWTSecret, JWKSURL: c.UserJWKSURL, Issuer: c.UserIssuer, Audience: c.UserAudience}
+	if c.UserAudience == "" {
+		tokens.AnyAudienceExcept = []string{c.ConsoleAudience}
+	}
+	return tokens
+}
+
+func (g *gateway) onClose(closers ...func()) { g.closers = append(g.closers, closers...) }
+
+// close stops things in the reverse order of their start.
+func (g *gateway) close() {
+	for i := len(g.closers) - 1; i >= 0; i-- {
+		g.closers[i]()
+	}
+}
+
+type routesCommand struct{}
+
+// Run prints the routes. It needs no real secret, so it leaves the state folder alone.
+func (routesCommand) Run(cfg *config) error {
+	if err := cfg.fillSecrets(func(string) (string, error) { return newSecret(), nil }); err != nil {
+		return err
+	}
+	g, err := newGateway(cfg, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	defer g.close()
+	fmt.Printf("%s\n%s", g.data.Describe(), g.management.Describe())
+	return nil
+}

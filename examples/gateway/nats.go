@@ -1,0 +1,107 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/biplane/biplane/transport/natsrpc"
+)
+
+// openNATS connects to NATS, and makes each service there a backend.
+func (g *gateway) openNATS() error {
+	flag, url := "--nats-url", g.cfg.NATSURL
+	if url == "" {
+		embedded, err := g.startNATSServer()
+		if flag = "--nats-addr"; err != nil {
+			return blame(flag, err)
+		}
+		g.onClose(embedded.WaitForShutdown, embedded.Shutdown)
+		url = embedded.ClientURL()
+	}
+	conn, err := natsrpc.Connect(url, nats.Name("gateway"), nats.Token(g.cfg.NATSToken), nats.NoCallbacksAfterClientClose(),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { g.log.Warn("NATS is disconnected", "error", err) }),
+		nats.ReconnectHandler(func(*nats.Conn) { g.log.Info("NATS is connected again") }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { g.log.Warn("NATS", "error", err) }),
+	)
+	if errors.Is(err, nats.ErrAuthorization) {
+		flag = "--nats-token"
+	}
+	if err != nil {
+		return blame(flag, err)
+	}
+	g.nats = conn
+	g.onClose(conn.Close)
+
+	client, err := natsrpc.NewClient(conn)
+	if err != nil {
+		return err
+	}
+	g.onClose(client.Close)
+	for _, name := range natsServices() {
+		if g.backends[name], err = client.Target("svc." + name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *gateway) startNATSServer() (*server.Server, error) {
+	fallback := "127.0.0.1:4222"
+	if g.cfg.Demo {
+		fallback = "127.0.0.1:0"
+	}
+	host, port, err := splitAddr(cmp.Or(g.cfg.NATSAddr, fallback))
+	if err != nil {
+		return nil, err
+	}
+	embedded, err := server.NewServer(&server.Options{
+		Host: host, Port: cmp.Or(port, server.RANDOM_PORT), Authorization: g.cfg.NATSToken,
+		NoSigs: true, // Or it would stop at SIGTERM, under the requests that are draining.
+	})
+	if err != nil {
+		return nil, err
+	}
+	log := &natsLog{log: g.log, fatal: make(chan error, 1)}
+	embedded.SetLogger(log, false, false)
+	embedded.Start()
+	select {
+	case err = <-log.fatal:
+	default:
+		err = unless(embedded.ReadyForConnections(10*time.Second), "the embedded NATS server did not start")
+	}
+	if err != nil {
+		embedded.Shutdown()
+		return nil, err
+	}
+	return embedded, nil
+}
+
+// natsLog is the embedded server's logger, and the only way it reports a failed start.
+type natsLog struct {
+	log   *slog.Logger
+	fatal chan error
+}
+
+func (l *natsLog) Fatalf(format string, v ...any) {
+	select {
+	case l.fatal <- fmt.Errorf(format, v...):
+	default:
+	}
+	l.Errorf(format, v...)
+}
+
+func (l *natsLog) Errorf(format string, v ...any) {
+	l.log.Error("NATS server", "error", fmt.Sprintf(format, v...))
+}
+
+// Its warnings are advice on configuration files, which an embedded server has none of.
+func (*natsLog) Warnf(string, ...any)   {}
+func (*natsLog) Noticef(string, ...any) {}
+func (*natsLog) Debugf(string, ...any)  {}
+func (*natsLog) Tracef(string, ...any)  {}

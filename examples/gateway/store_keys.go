@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"github.com/biplane/biplane/middleware/auth"
+	"github.com/biplane/biplane/middleware/identity"
+)
+
+// maxKeysInGrace never stands in the way of a rotation without grace.
+const maxKeysInGrace = 100
+
+type projectKeys struct {
+	Anon        string `json:"anon"`
+	ServiceRole string `json:"service_role"`
+}
+
+// keyDigest needs no salt and no slow hash, because a key has 130 random bits.
+func keyDigest(key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(sum[:])
+}
+
+func (s *store) lookupKey(ctx context.Context, presented string) (auth.Key, error) {
+	var key auth.Key
+	var expires sql.NullInt64
+	err := s.db.QueryRowContext(ctx, `SELECT id, project_id, role, expires_at FROM api_keys WHERE digest = $1`,
+		keyDigest(presented)).Scan(&key.ID, &key.Project, &key.Role, &expires)
+	if errors.Is(err, sql.ErrNoRows) {
+		return auth.Key{}, auth.ErrUnknownKey
+	}
+	if expires.Valid {
+		key.Expires = time.UnixMilli(expires.Int64)
+	}
+	return key, err
+}
+
+func issueKeys(ctx context.Context, tx *sql.Tx, project string) (keys projectKeys, err error) {
+	if keys.Anon, err = issueKey(ctx, tx, project, identity.RoleAnon); err == nil {
+		keys.ServiceRole, err = issueKey(ctx, tx, project, identity.RoleService)
+	}
+	return keys, err
+}
+
+func issueKey(ctx context.Context, tx *sql.Tx, project, role string) (string, error) {
+	key := newID("bp_" + role)
+	_, err := tx.ExecContext(ctx, `INSERT INTO api_keys (id, project_id, role, digest, created_at) VALUES ($1, $2, $3, $4, $5)`,
+		newID("key"), project, role, keyDigest(key), time.Now().UnixMilli())
+	return key, err
+}
+
+// rotateKey issues a key, and ends the role's other keys after the grace at the latest.
+func (s *store) rotateKey(ctx context.Context, project, role string, grace time.Duration) (key string, err error) {
+	err = s.change(ctx, func(tx *sql.Tx) error {
+		now := time.Now()
+		if _, err := tx.ExecContext(ctx, `
+			UPDATE api_keys SET expires_at = $1
+			WHERE project_id = $2 AND role = $3 AND (expires_at IS NULL OR expires_at > $1)`,
+			now.Add(grace).UnixMilli(), project, role); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `DELETE FROM api_keys WHERE project_id = $1 AND expires_at <= $2`,
+			project, now.UnixMilli()); err != nil {
+			return err
+		}
+		if key, err = issueKey(ctx, tx, project, role); err != nil {
+			return err
+		}
+		return checkRoom(ctx, tx, maxKeysInGrace, "rotated keys that are still in their grace",
+			`SELECT COUNT(*) FROM api_keys WHERE project_id = $1 AND expires_at IS NOT NULL`, project)
+	})
+	return key, err
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+type tokenCommand struct {
+	Kind    string        `arg:"" optional:"" enum:"console,user," default:"" help:"console or user. Default: user if --project is given."`
+	Subject string        `env:"-" aliases:"sub" default:"developer" help:"Who the token is for."`
+	Project string        `env:"-" placeholder:"ID" help:"The user's project."`
+	TTL     time.Duration `env:"-" default:"24h" help:"How long the token is valid."`
+}
+
+func (t *tokenCommand) Run(cfg *config) error {
+	if err := errors.Join(
+		blame("--subject", checkText(t.Subject, maxSubject)),
+		blame("--project", unless(t.Kind != "user" || t.Project != "", "a user's token needs its project")),
+		blame("--project", unless(t.Kind != "console" || t.Project == "", "a console token has no project")),
+		blame("--ttl", unless(t.TTL > 0, "must be above 0")),
+	); err != nil {
+		return err
+	}
+	state, err := openStateDir(cfg.StateDir)
+	if err != nil {
+		return err
+	}
+	if err := cfg.fillSecrets(state.secret); err != nil {
+		return err
+	}
+	token, err := cfg.sign(t.Subject, t.Project, t.TTL)
+	if err == nil {
+		fmt.Println(token)
+	}
+	return err
+}
+
+type tokenClaims struct {
+	jwt.RegisteredClaims
+	Project string `json:"project_id,omitempty"`
+}
+
+// sign returns a user's token if there is a project, and else a console token.
+func (c *config) sign(subject, project string, ttl time.Duration) (string, error) {
+	who, keys, issuer, audience := "console", c.ConsoleJWTSecret, c.ConsoleIssuer, c.ConsoleAudience
+	if project != "" {
+		who, keys, issuer, audience = "user", c.UserJWTSecret, c.UserIssuer, c.UserAudience
+	}
+	if len(keys) == 0 {
+		return "", blame("--"+who+"-jwks-url", errors.New("only the provider behind it can sign tokens"))
+	}
+	claims := tokenClaims{Project: project}
+	claims.Subject, claims.Issuer, claims.ExpiresAt = subject, issuer, jwt.NewNumericDate(time.Now().Add(ttl))
+	if audience != "" {
+		claims.Audience = jwt.ClaimStrings{audience}
+	}
+	return jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(keys[0]))
+}
