@@ -4,9 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
-	"os"
 	"text/template"
 	"time"
 
@@ -61,7 +61,7 @@ Paste these into another terminal. Ctrl-C stops the gateway.
 `
 
 // startDemo starts the sample backends, readies the demo project, and prints the guide.
-func (g *gateway) startDemo(ctx context.Context, state stateDir, data, management net.Addr) error {
+func (g *gateway) startDemo(ctx context.Context, state stateDir, data, management net.Addr, stdout io.Writer) error {
 	if err := g.startSampleServices(); err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (g *gateway) startDemo(ctx context.Context, state stateDir, data, managemen
 	// With a JWKS there is no key to sign with, and the guide goes without.
 	guide.User, _ = g.cfg.sign(demoUser, demoProject, demoTTL)
 	guide.Console, _ = g.cfg.sign(demoOwner, "", demoTTL)
-	return template.Must(template.New("").Parse(demoGuide)).Execute(os.Stdout, guide)
+	return template.Must(template.New("").Parse(demoGuide)).Execute(stdout, guide)
 }
 
 // seedDemo keeps the project of an earlier run, and its keys. Only digests are

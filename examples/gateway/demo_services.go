@@ -41,7 +41,8 @@ func sampleService(name string) http.Handler {
 			RequestID string `json:"request_id"`
 		}{
 			name, r.Method, r.URL.EscapedPath(), r.URL.RawQuery, string(body),
-			caller{info.Caller.Project, info.Caller.ID, info.Caller.Role}, info.RequestID,
+			caller{info.Caller.Project, info.Caller.ID, info.Caller.Role},
+			info.RequestID,
 		})
 	})
 }

@@ -91,7 +91,7 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 		Routes: plane.Routes{
 			"POST /v1/orgs/{org}/projects":            api(g.createProject),
 			"POST /v1/projects/{project}/keys/rotate": api(g.rotateKey),
-			"/v1/control/":                            to("control"),
+			"/v1/control/": to("control"),
 		},
 		Timeout: timeout, Management: admins,
 	}, {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -16,7 +17,7 @@ type serveCommand struct{}
 func (serveCommand) Run(cfg *config) error {
 	ctx, stop := untilSignal()
 	defer stop()
-	return serve(ctx, cfg, newLogger(cfg.LogFormat))
+	return serve(ctx, cfg, newLogger(cfg.LogFormat), os.Stdout)
 }
 
 func newLogger(format string) *slog.Logger {
@@ -45,7 +46,7 @@ func untilSignal() (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-func serve(ctx context.Context, cfg *config, log *slog.Logger) error {
+func serve(ctx context.Context, cfg *config, log *slog.Logger, stdout io.Writer) error {
 	// Listening comes first, so that a second start by mistake changes nothing stored.
 	data, err := net.Listen("tcp", cfg.DataAddr)
 	if err != nil {
@@ -75,7 +76,7 @@ func serve(ctx context.Context, cfg *config, log *slog.Logger) error {
 		return err
 	}
 	if cfg.Demo {
-		if err := g.startDemo(context.WithoutCancel(ctx), state, data.Addr(), management.Addr()); err != nil {
+		if err := g.startDemo(context.WithoutCancel(ctx), state, data.Addr(), management.Addr(), stdout); err != nil {
 			return err
 		}
 	}
