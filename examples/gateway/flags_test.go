@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -191,4 +192,15 @@ func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(p.stateDir, "format"), []byte("2\n"), 0o600))
 	refused(`the folder has format "2"`)
 	assert.Equal(t, before, stored(t, db))
+}
+
+func TestEveryFlagIsAVariable(t *testing.T) {
+	t.Parallel()
+	p := launch(t, "--help")
+	require.Zero(t, p.wait())
+	flags := regexp.MustCompile(`(?m)^ +--([a-z0-9-]+)`).FindAllStringSubmatch(p.stdout.String(), -1)
+	require.Greater(t, len(flags), 30)
+	for _, flag := range flags {
+		assert.Contains(t, p.stdout.String(), "($GATEWAY_"+strings.ToUpper(strings.ReplaceAll(flag[1], "-", "_"))+")")
+	}
 }

@@ -1,0 +1,51 @@
+package project
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheManualsProgramsCompile(t *testing.T) {
+	program := regexp.MustCompile("(?s)```go\n(package main\n.*?)```")
+	pages := sources(t, ".md")
+	require.Regexp(t, program, pages["README.md"])
+	for _, text := range pages {
+		for _, match := range program.FindAllStringSubmatch(text, -1) {
+			file := filepath.Join(t.TempDir(), "main.go")
+			require.NoError(t, os.WriteFile(file, []byte(match[1]), 0o600))
+			goTool(t, "vet", file)
+		}
+	}
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+	for page, text := range sources(t, ".md") {
+		for _, match := range link.FindAllStringSubmatch(text, -1) {
+			_, err := os.Stat(filepath.Join(root, path.Dir(page), match[1]))
+			assert.NoError(t, err, page)
+		}
+	}
+}
+
+func TestEveryErrorCodeIsInTheManual(t *testing.T) {
+	code := regexp.MustCompile(`(?:New\((?:http\.Status|status)\w+,|unauthorized\(|Code:) ?"([a-z_]+)"`)
+	page, found := sources(t, ".md")["docs/errors.md"], 0
+	for file, text := range sources(t, ".go") {
+		if strings.HasSuffix(file, "_test.go") {
+			continue
+		}
+		for _, match := range code.FindAllStringSubmatch(text, -1) {
+			found++
+			assert.True(t, strings.Contains(page, "`"+match[1]+"`"), "%s has the code %s", file, match[1])
+		}
+	}
+	assert.Greater(t, found, 30)
+}
