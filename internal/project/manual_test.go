@@ -26,7 +26,7 @@ func TestTheManualsProgramsCompile(t *testing.T) {
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+	link := regexp.MustCompile(`\]\(([^):# ]+)[)#]`)
 	for page, text := range sources(t, ".md") {
 		for _, match := range link.FindAllStringSubmatch(text, -1) {
 			_, err := os.Stat(filepath.Join(root, path.Dir(page), match[1]))
