@@ -11,9 +11,10 @@ import (
 
 const (
 	// An unread body up to smallBody is skipped, within skipWait, to keep the
-	// connection. net/http does that before it sends the answer.
+	// connection. net/http does that before it sends the answer, so the wait
+	// must leave some of writeGrace.
 	smallBody = 16 << 10
-	skipWait  = time.Second
+	skipWait  = writeGrace / 2
 	// After the answer to any other, the client has lingerWait to read it before
 	// its unread bytes make the close a reset.
 	lingerWait = 5 * time.Second
@@ -31,6 +32,11 @@ type body struct {
 
 // Received returns the size of the request body read so far.
 func (rec *Record) Received() int64 { return rec.body.received.Load() }
+
+// bodyArrived does not wait for the EOF, which HTTP/2 gives only to a further read.
+func (rec *Record) bodyArrived() bool {
+	return rec.body.done.Load() || rec.Received() == rec.Request().ContentLength
+}
 
 func (b *body) Read(p []byte) (int, error) {
 	if b.done.Load() {
@@ -93,7 +99,7 @@ func (rec *Record) mustCloseAfterAnswer() bool {
 		return false
 	}
 	broken := b.interrupted.Load() || b.fault.Load() != int32(Uninterrupted)
-	skippable := !b.duplex && r.ContentLength >= 0 && r.ContentLength <= smallBody
+	skippable := !b.duplex && !rec.Expired() && r.ContentLength >= 0 && r.ContentLength <= smallBody
 	b.closing = broken || !b.done.Load() && !skippable
 	return b.closing
 }

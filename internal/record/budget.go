@@ -16,10 +16,12 @@ type budget struct {
 	deadline time.Time     // Of a unary request.
 	writeBy  time.Time
 	late     bool // The answer began after the time had run out.
+	ctx      deadlineContext
 
 	watched  atomic.Bool
 	activity atomic.Int64 // The last sign of life, as a duration since Start.
 	overdue  atomic.Bool
+	begun    atomic.Bool // Set before overdue is read, which the status is not.
 }
 
 // Budget returns how long the handler has for its response headers, or 0.
@@ -37,13 +39,23 @@ func (rec *Record) BoundIO(t time.Time) {
 
 // Limit gives the request a total budget.
 func (rec *Record) Limit(ctx context.Context, total time.Duration) (context.Context, context.CancelFunc) {
+	limited := rec.limit(ctx, total) // Apart, so that this inlines and the func stays on the stack.
+	return limited, limited.end
+}
+
+func (rec *Record) limit(parent context.Context, total time.Duration) *deadlineContext {
 	deadline := time.Now().Add(total)
 	if outer := rec.budget.deadline; !outer.IsZero() && outer.Before(deadline) {
 		deadline = outer
 	}
 	rec.budget.allowed, rec.budget.deadline = total, deadline
 	rec.BoundIO(deadline)
-	return context.WithDeadline(ctx, deadline)
+	ctx := &rec.budget.ctx
+	if ctx.parent != nil {
+		ctx = new(deadlineContext)
+	}
+	ctx.parent, ctx.deadline = parent, deadline
+	return ctx
 }
 
 // Expired reports whether the request's time has run out.
@@ -60,6 +72,7 @@ func (rec *Record) AnsweredLate() bool { return rec.budget.late }
 // the 504 itself, still gets out.
 func (rec *Record) answerBegins(now time.Time) {
 	b := &rec.budget
+	b.begun.Store(true)
 	b.late = rec.Expired()
 	rec.touch()
 	switch {

@@ -3,6 +3,7 @@ package record
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -27,9 +28,24 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	buffered.Reader.Reset(conn)
 	buffered.Writer.Reset(conn)
 	w.hijacked.Store(conn)
+	w.rec.keepBudget(raw)
 	w.progress(0)
 	w.status.CompareAndSwap(0, http.StatusSwitchingProtocols)
 	return conn, buffered, nil
+}
+
+// keepBudget restores a total budget, whose deadlines net/http clears on a hijack.
+func (rec *Record) keepBudget(conn net.Conn) {
+	if rec.budget.deadline.IsZero() {
+		return
+	}
+	_ = conn.SetDeadline(rec.budget.deadline)
+	context.AfterFunc(&rec.ctx, func() {
+		// A handler that merely returned may have handed the connection on.
+		if !errors.Is(context.Cause(&rec.ctx), context.Canceled) {
+			_ = conn.Close()
+		}
+	})
 }
 
 // Hijacked reports whether the handler took the connection over.
@@ -60,16 +76,19 @@ func (c *hijackedConn) CloseWrite() error {
 	return errors.ErrUnsupported
 }
 
-// Abort ends an answer that has begun and cannot be completed, so that the client
-// sees it as cut. It does not return.
+// Abort ends an answer that cannot be completed, so that the client sees it as
+// cut. It does not return.
 func (rec *Record) Abort() {
-	if !rec.Hijacked() {
+	if conn := rec.writer.hijacked.Load(); conn != nil {
+		_ = conn.Close() // The server no longer would.
+	} else if !rec.writer.aborted && rec.Status() != 0 {
+		rec.writer.aborted = true
+		rec.lingerOnBody()
 		// A client that has seen no status may send its request again.
 		_ = rec.control().Flush()
 		if !rec.Request().ProtoAtLeast(1, 1) {
 			rec.reset()
 		}
-		rec.lingerOnBody()
 	}
 	panic(http.ErrAbortHandler)
 }

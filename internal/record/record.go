@@ -157,7 +157,11 @@ func (rec *Record) Pattern() string {
 	if rec.Route != &undeclared {
 		return rec.Route.Pattern
 	}
-	return rec.requests[rec.used-1].Pattern
+	r := &rec.requests[rec.used-1]
+	if r.Method == http.MethodConnect {
+		return "" // A ServeMux that redirects one gives the client's path as its pattern.
+	}
+	return r.Pattern
 }
 
 // ClientIPText returns the client's address, or "" if it is unknown.

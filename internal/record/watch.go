@@ -54,7 +54,7 @@ func (w *watch) check() {
 		return
 	}
 	rec, allowed := w.rec, w.idle
-	if rec.body.done.Load() && rec.Status() == 0 {
+	if rec.bodyArrived() && rec.Status() == 0 {
 		allowed = w.headers
 	}
 	quiet := time.Since(rec.Start) - time.Duration(rec.budget.activity.Load())
@@ -81,7 +81,11 @@ func (w *watch) unblock() {
 		return
 	}
 	w.rec.InterruptRead()
-	_ = w.rec.control().SetWriteDeadline(time.Now().Add(writeGrace))
+	// Under HTTP/2 a deadline resets the stream even if nothing is being written,
+	// which would lose an answer that has yet to begin.
+	if w.rec.budget.begun.Load() || w.rec.Request().ProtoMajor == 1 {
+		_ = w.rec.control().SetWriteDeadline(time.Now().Add(writeGrace))
+	}
 }
 
 func (w *watch) stop(healthy bool) {

@@ -4,6 +4,8 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -12,13 +14,14 @@ import (
 type Hook func(h http.Header, rec *Record)
 
 // progressStep is the most that is sent between two signs of life to the idle limit.
-const progressStep = 256 << 10
+const progressStep = 64 << 10
 
 type writer struct {
 	rec        *Record
 	inner      http.ResponseWriter
 	hooks      []Hook
 	firstHooks [3]Hook
+	aborted    bool
 	status     atomic.Int32
 	sent       atomic.Int64
 	hijacked   atomic.Pointer[hijackedConn]
@@ -62,6 +65,7 @@ func (w *writer) WriteHeader(status int) {
 		return
 	}
 	h := w.inner.Header()
+	respellOwn(h)
 	for _, hook := range w.hooks {
 		hook(h, rec)
 	}
@@ -71,6 +75,26 @@ func (w *writer) WriteHeader(status int) {
 	rec.answerBegins(time.Now())
 	w.inner.WriteHeader(status)
 	w.status.Store(int32(status)) //nolint:gosec // net/http has just checked that it has three digits.
+}
+
+// respellOwn gives the fields that hooks set their canonical names. A handler that
+// writes to the map under another spelling would otherwise have them sent twice.
+func respellOwn(h http.Header) {
+	for name, values := range h {
+		if canonical := http.CanonicalHeaderKey(name); canonical != name && isOwn(canonical) {
+			delete(h, name)
+			h[canonical] = slices.Concat(h[canonical], values)
+		}
+	}
+}
+
+func isOwn(name string) bool {
+	switch name {
+	case "Content-Security-Policy", "Referrer-Policy", "Strict-Transport-Security", "Vary",
+		"X-Content-Type-Options", "X-Frame-Options", "X-Request-Id":
+		return true
+	}
+	return strings.HasPrefix(name, "Access-Control-")
 }
 
 func (w *writer) begin() {

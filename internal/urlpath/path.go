@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"unicode"
 
 	"github.com/biplane/biplane/internal/httptext"
 )
@@ -42,8 +43,8 @@ func Escape(s string, must func(byte) bool) string {
 }
 
 // Fault says what is wrong with a decoded path, or returns "" if nothing is.
-// Backslashes separate segments here and ";" ends one, because some servers read
-// them so.
+// Backslashes separate segments here, ";" ends one and spaces around it do not
+// count, because some servers read them so.
 func Fault(path string) string {
 	if !strings.HasPrefix(path, "/") {
 		return "The path must start with a slash."
@@ -52,7 +53,7 @@ func Fault(path string) string {
 		return "The path must not contain a NUL byte."
 	}
 	for segment := range strings.FieldsFuncSeq(path, isSeparator) {
-		if name, _, _ := strings.Cut(segment, ";"); name == "." || name == ".." {
+		if name := nameOf(segment); name == "." || name == ".." {
 			return "The path must not contain a dot segment."
 		}
 	}
@@ -63,14 +64,13 @@ func Fault(path string) string {
 // lower case, with backslashes as slashes, and without empty segments, ";"
 // parameters or spaces around a segment.
 func Loosest(path string) string {
-	path = strings.ToLower(path)
-	if !strings.Contains(path, "//") && !strings.ContainsAny(path, "\\; \t\r\n") {
+	path = strings.Map(foldCase, path)
+	if !strings.Contains(path, "//") && !strings.ContainsAny(path, `\;`) && !strings.ContainsFunc(path, unicode.IsSpace) {
 		return path
 	}
 	var b strings.Builder
 	for segment := range strings.FieldsFuncSeq(path, isSeparator) {
-		name, _, _ := strings.Cut(segment, ";")
-		if name = strings.TrimSpace(name); name != "" {
+		if name := nameOf(segment); name != "" {
 			b.WriteString("/" + name)
 		}
 	}
@@ -78,6 +78,14 @@ func Loosest(path string) string {
 		b.WriteByte('/')
 	}
 	return b.String()
+}
+
+// foldCase goes through upper case, as servers do to which "ſ" is an "s".
+func foldCase(c rune) rune { return unicode.ToLower(unicode.ToUpper(c)) }
+
+func nameOf(segment string) string {
+	name, _, _ := strings.Cut(segment, ";")
+	return strings.TrimSpace(name)
 }
 
 func isSeparator(c rune) bool { return c == '/' || c == '\\' }
