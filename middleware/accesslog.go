@@ -3,13 +3,9 @@ package middleware
 import (
 	"log/slog"
 	"net/http"
-	"strings"
 
 	"github.com/biplane/biplane/internal/record"
 )
-
-// maxLogged is the most of a path, and of an error, that one line holds.
-const maxLogged = 1024
 
 // AccessLog writes one line for each request: at level Warn for a 5xx or an answer
 // that was cut, otherwise at Info. It writes no header and no query, and the path
@@ -47,7 +43,7 @@ func logRequest(logger *slog.Logger, rec *record.Record, r *http.Request, return
 	text("method", o.Method)
 	text("route", o.Route)
 	if !rec.Route.SecretPath {
-		text("path", withoutSecrets(r.URL.Path, rec))
+		text("path", redact(r.URL.Path, rec.Secrets))
 	}
 	attrs = append(attrs, slog.Int("status", o.Status), slog.Duration("duration", o.Duration),
 		slog.Int64("received", o.Received), slog.Int64("sent", o.Sent))
@@ -59,20 +55,10 @@ func logRequest(logger *slog.Logger, rec *record.Record, r *http.Request, return
 	text("code", o.Code)
 	text("limiter", o.Limiter)
 	if rec.Cause != nil {
-		text("error", withoutSecrets(rec.Cause.Error(), rec))
+		text("error", errorText(rec.Cause, rec))
 	}
 	if !returned {
 		attrs = append(attrs, slog.Bool("cut", true))
 	}
 	logger.LogAttrs(r.Context(), level, "request", attrs...)
-}
-
-// withoutSecrets guards against a store that quotes a credential in its error.
-func withoutSecrets(text string, rec *record.Record) string {
-	for _, secret := range rec.Secrets {
-		if len(secret) >= record.MinSecret {
-			text = strings.ReplaceAll(text, secret, "[redacted]")
-		}
-	}
-	return text[:min(len(text), maxLogged)]
 }

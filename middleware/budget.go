@@ -14,7 +14,8 @@ import (
 // returns without an answer gets 504, or 408 if it was waiting for the client.
 //
 // Nothing is buffered and no goroutine is started, so a handler that ignores its
-// context runs on, and its late answer is sent.
+// context runs on, and its late answer is sent. The time also ends a hijacked
+// connection: one that is to last needs [StreamBudget].
 func Budget(total time.Duration) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {

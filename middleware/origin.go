@@ -47,6 +47,8 @@ func parseOrigin(text string, exact bool) (string, error) {
 		return "", errors.New("may have * only as its first label, as in https://*.example.com")
 	case strings.ContainsFunc(u.Host, func(c rune) bool { return c > unicode.MaxASCII }):
 		return "", errors.New("must have its host in the xn-- form that browsers send")
+	case u.Hostname() == "*." || strings.ContainsAny(u.Host, `,;'"`):
+		return "", errors.New("must name one host")
 	}
 	host := u.Host
 	if port := u.Port(); port == "" || u.Scheme == "http" && port == "80" || u.Scheme == "https" && port == "443" {

@@ -23,12 +23,12 @@ func Recover(logger *slog.Logger) func(http.Handler) http.Handler {
 					return
 				}
 				if err, ok := value.(error); ok && errors.Is(err, http.ErrAbortHandler) {
-					panic(http.ErrAbortHandler)
+					rec.Abort()
 				}
 				cause := fmt.Errorf("panic: %v", value)
 				if logger != nil {
 					logger.ErrorContext(r.Context(), "handler panicked", "request_id", rec.RequestID,
-						"error", withoutSecrets(cause.Error(), rec), "stack", string(debug.Stack()))
+						"error", errorText(cause, rec), "stack", string(debug.Stack()))
 				}
 				if rec.Status() == 0 {
 					clear(w.Header())

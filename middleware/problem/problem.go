@@ -65,7 +65,9 @@ func (p *Problem) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			rec.Abort()
 		}
 		if choose := rec.Route.RefusalStatus; choose != nil {
-			status = choose(r, status)
+			if chosen := choose(r, status); chosen >= 200 && chosen <= 999 {
+				status = chosen
+			}
 		}
 	}
 	// Strings and a number always encode.

@@ -48,6 +48,12 @@ func New(cfg Config) (*Meter, error) {
 	if cfg.Buckets == nil {
 		cfg.Buckets = []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300}
 	}
+	for i := 1; i < len(cfg.Buckets); i++ {
+		// Prometheus would find out at the first request, and panic. Written so that NaN fails.
+		if rising := cfg.Buckets[i-1] < cfg.Buckets[i]; !rising {
+			return nil, errors.New("prom: the Buckets must be in rising order")
+		}
+	}
 	m := &Meter{
 		series: map[labels]series{},
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{

@@ -1,0 +1,23 @@
+package identity_test
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/biplane/biplane/middleware/identity"
+)
+
+func ExampleFrom() {
+	// Behind a plane, this is the request's context.
+	ctx := identity.Set(context.Background(), identity.Info{
+		Caller: identity.Caller{Kind: identity.User, ID: "ada", Project: "p1", Claims: `{"plan":"pro"}`},
+	})
+
+	caller := identity.From(ctx).Caller
+	var claims struct{ Plan string }
+	if err := caller.Claims.Decode(&claims); err != nil {
+		panic(err)
+	}
+	fmt.Println(caller.Kind, caller.ID, caller.Project, claims.Plan)
+	// Output: user ada p1 pro
+}

@@ -1,0 +1,59 @@
+package middleware
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/biplane/biplane/internal/httptext"
+	"github.com/biplane/biplane/internal/record"
+	"github.com/biplane/biplane/internal/urlpath"
+)
+
+// maxLogged is the most of a path, and of an error, that one line holds.
+const maxLogged = 1024
+
+// errorText guards against an error that quotes its request: a store's may hold
+// the key, a verifier's the token, and an HTTP client's the whole URL.
+func errorText(err error, rec *record.Record) string {
+	r := rec.Request()
+	secrets := []string{r.URL.RawQuery}
+	if rec.Route.SecretPath {
+		secrets = append(secrets, urlpath.Escaped(r.URL), r.URL.Path)
+		secrets = append(secrets, strings.Split(r.URL.Path, "/")...)
+	}
+	for _, name := range [...]string{"Authorization", "Apikey", "X-Api-Key", "Sec-Websocket-Protocol"} {
+		for element := range httptext.Elements(r.Header[name]) {
+			secrets = append(secrets, element[strings.LastIndexByte(element, ' ')+1:])
+		}
+	}
+	for _, cookie := range r.Cookies() {
+		secrets = append(secrets, cookie.Value)
+	}
+	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
+		_, value, _ := strings.Cut(pair, "=")
+		decoded, _ := url.QueryUnescape(value)
+		secrets = append(secrets, value, decoded)
+	}
+	return redact(err.Error(), append(secrets, rec.Secrets...))
+}
+
+// redact replaces in one pass, so that no choice of secrets can match a marker and
+// make the text grow. The longest go first, or one inside another would leave the
+// rest of that readable.
+func redact(text string, secrets []string) string {
+	var found, pairs []string
+	for _, secret := range secrets {
+		if len(secret) >= record.MinSecret && strings.Contains(text, secret) {
+			found = append(found, secret)
+		}
+	}
+	if found != nil {
+		slices.SortFunc(found, func(a, b string) int { return len(b) - len(a) })
+		for _, secret := range found {
+			pairs = append(pairs, secret, "[redacted]")
+		}
+		text = strings.NewReplacer(pairs...).Replace(text)
+	}
+	return text[:min(len(text), maxLogged)]
+}
