@@ -35,6 +35,7 @@ func build(s *slots, groups []Group) (*Plane, error) {
 }
 
 func (b *builder) checkSlots() {
+	b.tracer, b.meter = orNil(b.tracer), orNil(b.meter)
 	var err error
 	if b.ipLimit == nil {
 		b.ipLimit, err = ratelimit.NewIPLimiter(ratelimit.IPConfig{})
@@ -58,6 +59,7 @@ func hasNil(list []Middleware) bool {
 // nameLimiter refuses two limiters of one name, which a shared store would mix up.
 func (b *builder) nameLimiter(l limiter) string {
 	name := l.Name()
+	b.faults.add(refuseIf(name == "", "a limiter did not come from its constructor"))
 	if other, taken := b.limiters[name]; taken && other != l {
 		b.faults.add(fmt.Errorf("two limiters are named %q: give each its own Name", name))
 	}
@@ -94,7 +96,7 @@ func (b *builder) addGroup(index int, g *Group) {
 	limits := slices.Concat(limiterNames(b, b.ipLimit, g.IPLimits), limiterNames(b, b.actorLimit, g.ActorLimits))
 
 	for _, pattern := range patterns {
-		b.faults.add(refuseIf(g.Routes[pattern] == nil, fmt.Sprintf("%q has no handler", pattern)))
+		b.faults.add(refuseIf(orNil(g.Routes[pattern]) == nil, fmt.Sprintf("%q has no handler", pattern)))
 		b.faults.add(b.plane.router.add(b.newRoute(pattern, g, stages, g.Routes[pattern])))
 		b.plane.description.Routes = append(b.plane.description.Routes, policyOf(pattern, g, a, limits))
 	}

@@ -38,6 +38,7 @@ type DataConfig struct {
 
 // NewData builds a data plane, or returns all that is wrong with cfg.
 func NewData(cfg DataConfig) (*Plane, error) {
+	cfg.Keys, cfg.Users = orNil(cfg.Keys), orNil(cfg.Users)
 	if _, cached := cfg.Keys.(*auth.KeyCache); !cached && cfg.Keys != nil {
 		cfg.Keys = auth.NewKeyCache(cfg.Keys, auth.KeyCacheConfig{}) // One for all groups.
 	}

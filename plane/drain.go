@@ -84,6 +84,8 @@ func (r *run) drain(delay, timeout time.Duration, interrupted bool) {
 	for _, server := range r.servers {
 		_ = server.Close() // Its error is that of listeners, which are closed already.
 	}
+	// Handlers that were waiting for their clients have yet to be logged.
+	r.finishWithin(lastWords)
 }
 
 // finishWithin stops taking requests, and reports whether all have finished in time.
@@ -96,7 +98,10 @@ func (r *run) finishWithin(timeout time.Duration) bool {
 	}
 	shutdowns.Wait()
 	for r.handlers.Load() > 0 && ctx.Err() == nil {
-		time.Sleep(10 * time.Millisecond)
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-ctx.Done():
+		}
 	}
 	return ctx.Err() == nil
 }

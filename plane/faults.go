@@ -3,6 +3,7 @@ package plane
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -30,6 +31,15 @@ func (f *faults) err(plane string) error {
 		return nil
 	}
 	return fmt.Errorf("plane: the %s plane cannot be built:\n  - %s", plane, strings.Join(f.lines, "\n  - "))
+}
+
+// orNil turns a nil pointer or function in an interface, such as a failed
+// constructor leaves, into the nil that says that a slot is empty.
+func orNil[T any](slot T) (none T) {
+	if v := reflect.ValueOf(slot); (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil() {
+		return none
+	}
+	return slot
 }
 
 func refuseIf(wrong bool, why string) error {

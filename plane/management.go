@@ -35,6 +35,7 @@ type ManagementConfig struct {
 
 // NewManagement builds a management plane, or returns all that is wrong with cfg.
 func NewManagement(cfg ManagementConfig) (*Plane, error) {
+	cfg.Console, cfg.Roles = orNil(cfg.Console), orNil(cfg.Roles)
 	p, err := build(&slots{
 		name: managementName, trustedProxies: cfg.TrustedProxies, origins: cfg.Origins, strictOrigins: true,
 		tracer: cfg.Tracer, meter: cfg.Meter, logger: cfg.Logger,

@@ -56,6 +56,8 @@ func (s *Server) Serve(ctx context.Context) error {
 			Handler: run.count(p), BaseContext: func(net.Listener) context.Context { return run.ctx },
 			MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleConnTimeout,
 			TLSConfig: s.TLS.Clone(), DisableGeneralOptionsHandler: true,
+			// A write deadline cannot end an HTTP/2 stream whose whole connection is stuck.
+			HTTP2:    &http.HTTP2Config{WriteByteTimeout: idleConnTimeout},
 			ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 		}
 		run.servers = append(run.servers, server)
@@ -111,6 +113,8 @@ func (s *Server) validate() error {
 		refuseIf(s.Management == nil || s.Management.console == nil, "Management must be a plane from NewManagement"),
 		refuseIf(s.DataAddr == "" && s.DataListener == nil, "DataAddr is missing"),
 		refuseIf(s.ManagementAddr == "" && s.ManagementListener == nil, "ManagementAddr is missing"),
+		refuseIf(s.TLS != nil && len(s.TLS.Certificates) == 0 && s.TLS.GetCertificate == nil && s.TLS.GetConfigForClient == nil,
+			"TLS has no certificate"),
 		refuseIf(s.DrainDelay < 0 || s.DrainTimeout < 0, "DrainDelay and DrainTimeout must not be negative"),
 	)
 	if err != nil {

@@ -14,39 +14,100 @@ import (
 // them for /db/sql. So each request is matched a second time, as the most
 // forgiving backend would read it, and both matches must be in one group.
 type spellings struct {
-	mux       *http.ServeMux // The patterns, in lower case.
-	groups    map[string]*Group
-	upperCase bool // Some pattern has upper case.
+	all     *http.ServeMux // The folded patterns.
+	byGroup map[*Group]*http.ServeMux
+	routes  map[string]*route
+	refolds bool // Some pattern differs from its folded form.
+	hosts   bool // Some pattern names a host.
 }
 
 func newSpellings() *spellings {
-	return &spellings{mux: http.NewServeMux(), groups: map[string]*Group{}}
+	return &spellings{all: http.NewServeMux(), byGroup: map[*Group]*http.ServeMux{}, routes: map[string]*route{}}
 }
 
+// add takes a route whose pattern a ServeMux has accepted.
 func (s *spellings) add(r *route) error {
 	slash := strings.IndexByte(r.pattern, '/')
-	folded := r.pattern[:slash] + strings.ToLower(r.pattern[slash:])
-	if handle(s.mux, folded, r) != nil {
-		return fmt.Errorf("pattern %q conflicts with another when letter case is ignored", r.pattern)
+	host := strings.LastIndexAny(r.pattern[:slash], " \t") + 1
+	folded := r.pattern[:host] + foldHost(r.pattern[host:slash])
+	for _, segment := range segments(r.pattern) {
+		if text, err := url.PathUnescape(segment); err == nil && !isWildcard(segment) {
+			if urlpath.Fault("/"+text) != "" {
+				return fmt.Errorf("pattern %q can never be reached: it has a dot segment or a NUL", r.pattern)
+			}
+			segment = strings.ReplaceAll(url.PathEscape(urlpath.Loosest("/" + text)[1:]), "%2F", "/")
+		}
+		folded += "/" + segment
 	}
-	s.groups[folded] = r.group
-	s.upperCase = s.upperCase || folded != r.pattern
+	if handle(s.all, folded, r) != nil {
+		return fmt.Errorf("pattern %q conflicts with another when letter case and escapes are ignored", r.pattern)
+	}
+	if s.byGroup[r.group] == nil {
+		s.byGroup[r.group] = http.NewServeMux()
+	}
+	s.byGroup[r.group].Handle(folded, r)
+	s.routes[folded] = r
+	s.refolds, s.hosts = s.refolds || folded != r.pattern, s.hosts || host < slash
 	return nil
 }
 
 // misleads reports whether a backend could take the request, whose decoded path is
 // given, for one of another group than matched's.
 func (s *spellings) misleads(r *http.Request, path string, matched *route) bool {
-	loose, method := urlpath.Loosest(path), strings.ToUpper(r.Method)
-	elsewhere := func(path string) bool {
-		_, pattern := s.mux.Handler(&http.Request{Method: method, Host: r.Host, URL: &url.URL{Path: path}})
-		group := s.groups[pattern]
-		return group != nil && group != matched.group
+	loose, method, host := urlpath.Loosest(path), strings.ToUpper(r.Method), r.Host
+	if s.hosts {
+		host = foldHost(host)
 	}
-	if (loose != path || r.URL.RawPath != "" || method != r.Method || s.upperCase) && elsewhere(loose) {
-		return true
+	read := func(mux *http.ServeMux, path string) *route {
+		return s.find(mux, &http.Request{Method: method, Host: host, URL: &url.URL{Path: path}})
 	}
-	// A final slash may be ignored too, unless the pattern itself ends there.
+	if loose != path || r.URL.RawPath != "" || method != r.Method || host != r.Host || s.refolds {
+		if other := read(s.all, loose); other != nil && other != matched {
+			// A backend that forgives less may stop at a route between the two, as it
+			// does when it reads /db//admin/OPEN as /db/admin/ and not /db/admin/open.
+			for group, mux := range s.byGroup {
+				if group != matched.group && (group == other.group || read(mux, loose) != s.find(mux, r)) {
+					return true
+				}
+			}
+		}
+	}
+	// A final slash may be ignored too, unless the pattern itself ends there and
+	// the other route is no narrower.
 	bare, slashed := strings.CutSuffix(loose, "/")
-	return slashed && strings.Count(loose, "/") > strings.Count(matched.pattern, "/") && elsewhere(bare)
+	if !slashed || bare == "" {
+		return false
+	}
+	other := read(s.all, bare)
+	return other != nil && other.group != matched.group &&
+		(strings.Count(loose, "/") > strings.Count(matched.pattern, "/") || narrower(other.pattern, matched.pattern))
+}
+
+// find returns the route that mux would serve r from, or redirect it to.
+func (s *spellings) find(mux *http.ServeMux, r *http.Request) *route {
+	_, pattern := mux.Handler(r)
+	if s.routes[pattern] == nil && pattern != "" {
+		// When it redirects a CONNECT, a ServeMux returns the new path and no pattern.
+		_, pattern = mux.Handler(&http.Request{Method: r.Method, Host: r.Host, URL: &url.URL{Path: pattern}})
+	}
+	return s.routes[pattern]
+}
+
+func foldHost(host string) string {
+	return strings.TrimSuffix(strings.Replace(strings.ToLower(host), ".:", ":", 1), ".")
+}
+
+func segments(pattern string) []string { return strings.Split(pattern, "/")[1:] }
+
+func isWildcard(segment string) bool { return strings.HasPrefix(segment, "{") }
+
+// narrower reports whether pattern a has a name where b has a wildcard.
+func narrower(a, b string) bool {
+	wide := segments(b)
+	for i, segment := range segments(a) {
+		if i < len(wide) && isWildcard(wide[i]) && segment != "" && !isWildcard(segment) {
+			return true
+		}
+	}
+	return false
 }
