@@ -59,7 +59,7 @@ func seconds(d time.Duration) int64 { return max(1, int64(math.Ceil(d.Seconds())
 
 // subscriber returns what one subscriber controls: an IPv4 address, or an IPv6 /64.
 func subscriber(addr netip.Addr) netip.Addr {
-	if addr.Is6() {
+	if addr = addr.Unmap(); addr.Is6() {
 		return netip.PrefixFrom(addr, 64).Masked().Addr()
 	}
 	return addr
