@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/biplane/biplane/internal/httptext"
 	"github.com/biplane/biplane/internal/record"
@@ -87,20 +88,30 @@ func takeProtocolToken(rec *record.Record, r *http.Request) *http.Request {
 	if !rec.Route.WebSocket {
 		return r
 	}
-	protocols := slices.Collect(httptext.Elements(r.Header[protocolHeader]))
-	isMark := func(protocol string) bool { return strings.EqualFold(protocol, "bearer") }
-	i := slices.IndexFunc(protocols, isMark)
-	if i < 0 {
+	var mark string
+	var tokens, protocols []string
+	afterMark := false
+	for element := range httptext.Elements(r.Header[protocolHeader]) {
+		switch {
+		case afterMark:
+			tokens[len(tokens)-1], afterMark = element, false
+		case strings.EqualFold(element, "bearer"):
+			mark, tokens, afterMark = element, append(tokens, ""), true
+		default:
+			protocols = append(protocols, element)
+		}
+	}
+	if tokens == nil {
 		return r
 	}
-	mark := protocols[i]
 	r = r.Clone(r.Context())
-	for ; i >= 0; i = slices.IndexFunc(protocols, isMark) {
-		end := min(i+2, len(protocols))
-		if value := "Bearer " + strings.Join(protocols[i+1:end], ""); !slices.Contains(r.Header["Authorization"], value) {
-			r.Header.Add("Authorization", value)
+	// Two tokens that differ are a conflict already, so a third adds nothing.
+	tokens = slices.Compact(tokens)
+	inHeader, _ := bearer(r)
+	for _, token := range tokens[:min(len(tokens), 2)] {
+		if token == "" || token != inHeader {
+			r.Header.Add("Authorization", "Bearer "+token)
 		}
-		protocols = slices.Delete(protocols, i, end)
 	}
 	r.Header.Del(protocolHeader)
 	if len(protocols) > 0 {
@@ -116,7 +127,8 @@ func takeProtocolToken(rec *record.Record, r *http.Request) *http.Request {
 }
 
 // isName reports whether s can name a caller or a project, and arrive unchanged
-// in a backend's header.
+// in a backend's header or a store's query.
 func isName(s string) bool {
-	return s != "" && len(s) <= maxNameSize && s == strings.TrimSpace(s) && !strings.ContainsFunc(s, unicode.IsControl)
+	return s != "" && len(s) <= maxNameSize && s == strings.TrimSpace(s) &&
+		utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
 }

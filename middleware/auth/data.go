@@ -107,7 +107,11 @@ func (cfg *DataConfig) caller(rec *record.Record, r *http.Request) (identity.Cal
 	if token == "" || token == presented {
 		return identity.Caller{Kind: identity.Key, ID: key.ID, Project: key.Project, Role: key.Role, KeyID: key.ID}, nil
 	}
-	return cfg.user(r.Context(), token, key)
+	user, err := cfg.user(r.Context(), token, key)
+	if err != nil {
+		rec.AddSecret(token) // The error may quote it. A good token is for the backend too.
+	}
+	return user, err
 }
 
 // presentedKey returns the key that counts, if there is one. It notes every key

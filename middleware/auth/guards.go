@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
+	"github.com/biplane/biplane/internal/httptext"
 	"github.com/biplane/biplane/internal/record"
 	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/middleware/problem"
@@ -45,6 +47,9 @@ func RequireToken(tokens ...string) (func(http.Handler) http.Handler, error) {
 	for i, token := range tokens {
 		if len(token) < minStaticToken {
 			return nil, fmt.Errorf("a static token must have at least %d bytes", minStaticToken)
+		}
+		if len(token) > maxTokenSize || token != strings.TrimSpace(token) || !httptext.IsValue(token) {
+			return nil, errors.New("a static token must fit a header: 8 KiB at most, no control character, no space at either end")
 		}
 		digests[i] = digestOf(token)
 	}

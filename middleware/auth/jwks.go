@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,6 +39,10 @@ func (s *keySet) matching(method jwt.SigningMethod, kid string) []jwt.Verificati
 	return matching(s.keys, method, kid)
 }
 
+func (s *keySet) has(kid string) bool {
+	return s != nil && kid != "" && slices.ContainsFunc(s.keys, func(k signingKey) bool { return k.id == kid })
+}
+
 // jwks follows a provider's keys. Requests do the fetching, so there is no
 // goroutine to stop. While the provider is down, the last keys stay in use.
 type jwks struct {
@@ -53,8 +58,9 @@ type jwks struct {
 }
 
 type jwksFetch struct {
-	done chan struct{}
-	err  error
+	begun atomic.Bool
+	done  chan struct{}
+	err   error
 }
 
 func newJWKS(address string, client *http.Client) (*jwks, error) {
@@ -75,39 +81,54 @@ func (j *jwks) current(ctx context.Context) *keySet {
 	}
 	if due := j.refreshAt.Load(); due != nil && time.Now().After(*due) {
 		if j.refreshAt.CompareAndSwap(due, new(time.Now().Add(jwksRetryAfter))) {
-			_, _ = j.refetch(ctx) // On failure the last keys stay.
+			_, _, _ = j.refetch(ctx, j.set.Load()) // On failure the last keys stay.
 		}
 	}
 	return j.set.Load()
 }
 
-// refetch returns the result of a fetch that ends after this call begins. Callers
-// who come together share one, and wait out the pause between fetches instead of
-// being refused, so a flood of invented kids cannot hide a real new one.
-func (j *jwks) refetch(ctx context.Context) (*keySet, error) {
+// refetch returns keys that were fetched later than seen. They are fresh if the
+// fetch began after this call did. Callers who come together share one fetch, and
+// wait out the pause between fetches instead of being refused, so a flood of
+// invented kids cannot hide a real new one.
+func (j *jwks) refetch(ctx context.Context, seen *keySet) (keys *keySet, fresh bool, err error) {
 	j.mu.Lock()
+	if keys = j.set.Load(); keys != seen {
+		j.mu.Unlock()
+		return keys, false, nil
+	}
 	fetch, joined := j.next, j.next != nil
 	if !joined {
 		fetch = &jwksFetch{done: make(chan struct{})}
 		j.next = fetch
 	}
+	fresh = !fetch.begun.Load()
 	pause := time.Until(j.notBefore)
 	j.mu.Unlock()
 
 	if !joined {
 		time.Sleep(pause)
-		fetch.err = j.fetch(context.WithoutCancel(ctx))
+		j.run(context.WithoutCancel(ctx), fetch)
+	}
+	select {
+	case <-fetch.done:
+		return j.set.Load(), fresh, fetch.err
+	case <-ctx.Done():
+		return nil, false, ctx.Err()
+	}
+}
+
+// run ends the fetch even if the HTTP client panics: later callers would join it for ever.
+func (j *jwks) run(ctx context.Context, fetch *jwksFetch) {
+	defer func() {
 		j.mu.Lock()
 		j.next, j.notBefore = nil, time.Now().Add(jwksMinPause)
 		j.mu.Unlock()
 		close(fetch.done)
-	}
-	select {
-	case <-fetch.done:
-		return j.set.Load(), fetch.err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	}()
+	fetch.begun.Store(true)
+	fetch.err = errors.New("fetch JWKS: the HTTP client panicked")
+	fetch.err = j.fetch(ctx)
 }
 
 func (j *jwks) fetch(ctx context.Context) error {
@@ -142,12 +163,18 @@ func (j *jwks) fetch(ctx context.Context) error {
 
 // parseJWKS skips the keys that it cannot use, as RFC 7517 section 5 asks.
 func parseJWKS(document []byte) ([]signingKey, error) {
-	var set jwkset.JWKSMarshal
+	var set struct {
+		Keys []json.RawMessage `json:"keys"`
+	}
 	if err := json.Unmarshal(document, &set); err != nil || set.Keys == nil {
 		return nil, errors.Join(errors.New("the JWKS address does not give a key set"), err)
 	}
 	var keys []signingKey
-	for _, m := range set.Keys {
+	for _, member := range set.Keys {
+		var m jwkset.JWKMarshal
+		if json.Unmarshal(member, &m) != nil {
+			continue
+		}
 		jwk, err := jwkset.NewJWKFromMarshal(m, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
 		if err == nil && (m.USE == "" || m.USE == jwkset.UseSig) && checkPublicKey(jwk.Key()) == nil {
 			keys = append(keys, signingKey{id: m.KID, algorithm: m.ALG.String(), key: jwk.Key()})

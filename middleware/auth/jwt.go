@@ -20,7 +20,7 @@ type JWTConfig struct {
 	// PublicKeys are RSA (2048 bits or more), ECDSA or Ed25519 keys.
 	PublicKeys []crypto.PublicKey
 	// JWKSURL is fetched on first use, every five minutes while in use, and at most
-	// once a second for an unknown kid.
+	// once a second for a token that names no known kid and fits no known key.
 	JWKSURL string
 	// HTTPClient, if set, fetches JWKSURL.
 	HTTPClient *http.Client

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -22,6 +21,9 @@ const (
 	tokenCacheBytes  = 32 << 20
 	tokenEntryWeight = 320
 )
+
+// errUnknownSigner marks a token that a newer JWKS might verify.
+var errUnknownSigner = errors.New("no known key signed the token")
 
 type jwtVerifier struct {
 	parser   *jwt.Parser
@@ -72,15 +74,6 @@ func newJWTVerifier(cfg JWTConfig) (*jwtVerifier, error) {
 	return v, nil
 }
 
-func defaultCaller(claims identity.Claims) (identity.Caller, error) {
-	var named struct {
-		Subject string `json:"sub"`
-		Project string `json:"project_id"`
-	}
-	err := claims.Decode(&named)
-	return identity.Caller{ID: named.Subject, Project: named.Project}, err
-}
-
 func (v *jwtVerifier) verify(ctx context.Context, token string) (identity.Caller, error) {
 	if len(token) > maxTokenSize {
 		return identity.Caller{}, errors.New("the token is over 8 KiB")
@@ -89,7 +82,7 @@ func (v *jwtVerifier) verify(ctx context.Context, token string) (identity.Caller
 	t, ok := v.verified.GetIfPresent(d)
 	if !ok || t.keys != keys {
 		var err error
-		if t, err = v.parse(ctx, token, keys); err != nil {
+		if t, err = v.parseOrRefetch(ctx, token, keys); err != nil {
 			return identity.Caller{}, err
 		}
 		v.verified.Set(d, t)
@@ -100,40 +93,42 @@ func (v *jwtVerifier) verify(ctx context.Context, token string) (identity.Caller
 	return t.caller, nil
 }
 
-func (v *jwtVerifier) parse(ctx context.Context, token string, keys *keySet) (*verifiedToken, error) {
-	var registered jwt.RegisteredClaims
-	_, err := v.parser.ParseWithClaims(token, &registered, func(t *jwt.Token) (any, error) {
+// parseOrRefetch blames a token for its unknown signer only by a JWKS that was
+// asked for after the token arrived.
+func (v *jwtVerifier) parseOrRefetch(ctx context.Context, token string, keys *keySet) (*verifiedToken, error) {
+	t, err := v.parse(token, keys)
+	for fresh := false; !fresh && errors.Is(err, errUnknownSigner); {
+		if keys, fresh, err = v.jwks.refetch(ctx, keys); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+		}
+		t, err = v.parse(token, keys)
+	}
+	return t, err
+}
+
+func (v *jwtVerifier) parse(token string, keys *keySet) (*verifiedToken, error) {
+	var claims tokenClaims
+	var mayBeNew bool
+	_, err := v.parser.ParseWithClaims(token, &claims, func(t *jwt.Token) (any, error) {
 		if _, critical := t.Header["crit"]; critical {
 			return nil, errors.New("no critical header is understood")
 		}
 		kid, _ := t.Header["kid"].(string)
-		candidates := matching(v.static, t.Method, "")
-		if v.jwks != nil && !isHMAC(t.Method) {
-			if len(candidates) == 0 && len(keys.matching(t.Method, kid)) == 0 {
-				var err error
-				if keys, err = v.jwks.refetch(ctx); err != nil {
-					return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
-				}
-			}
-			candidates = append(candidates, keys.matching(t.Method, kid)...)
-		}
-		return jwt.VerificationKeySet{Keys: candidates}, nil
+		mayBeNew = v.jwks != nil && !isHMAC(t.Method) && !keys.has(kid)
+		return jwt.VerificationKeySet{Keys: append(matching(v.static, t.Method, ""), keys.matching(t.Method, kid)...)}, nil
 	})
-	if err != nil {
+	switch {
+	case mayBeNew && (errors.Is(err, jwt.ErrTokenUnverifiable) || errors.Is(err, jwt.ErrTokenSignatureInvalid)):
+		return nil, errUnknownSigner
+	case err != nil:
 		return nil, err
-	}
-	if !v.audience.admits(registered.Audience) {
+	case !v.audience.admits(claims.Audience):
 		return nil, jwt.ErrTokenInvalidAudience
 	}
-	payload, err := v.parser.DecodeSegment(strings.Split(token, ".")[1])
+	caller, err := v.toCaller(claims.payload)
 	if err != nil {
 		return nil, err
 	}
-	claims := identity.Claims(payload)
-	caller, err := v.toCaller(claims)
-	if err != nil {
-		return nil, err
-	}
-	caller.Claims = claims
-	return &verifiedToken{caller: caller, expires: registered.ExpiresAt.Time, keys: keys}, nil
+	caller.Claims = claims.payload
+	return &verifiedToken{caller: caller, expires: claims.ExpiresAt.Time, keys: keys}, nil
 }

@@ -3,9 +3,8 @@ package auth
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"errors"
 	"hash/maphash"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,26 +15,28 @@ import (
 // route's own budget starts.
 const storeTimeout = 5 * time.Second
 
-type digest [sha256.Size]byte
-
-func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }
-
 // KeyCacheConfig sizes a [KeyCache].
 type KeyCacheConfig struct {
 	// TTL is how long an answer is kept, counted from when the store was asked. The
 	// default is 30 s.
 	TTL time.Duration
-	// MaxKeys defaults to 100,000.
+	// MaxKeys bounds the known keys, and apart from them the unknown ones. The
+	// default is 100,000.
 	MaxKeys int
 }
 
 // KeyCache is a [KeyStore] that remembers another's answers, "unknown" too, but
-// not its failures. It holds digests and never keys, asks the store once for
-// concurrent lookups of one key, and prefers keys in frequent use when it is full.
+// not its failures. It holds digests and never keys, and asks the store once for
+// concurrent lookups of one key. Unknown keys, however many, push out no known one.
+//
+// A lookup fails after 5 s, even if the store ignores its context.
 type KeyCache struct {
-	store   KeyStore
-	ttl     time.Duration
-	answers *otter.Cache[digest, *keyAnswer]
+	store          KeyStore
+	ttl            time.Duration
+	known, unknown *otter.Cache[digest, *keyAnswer]
+
+	mu    sync.Mutex // Also held to write an answer, so that a key has one at most.
+	loads map[digest]*keyLoad
 
 	// An answer is void if its project's stamp is later than its own. That also
 	// covers a lookup that was in flight during Invalidate. Projects share stamps,
@@ -54,12 +55,12 @@ type keyAnswer struct {
 
 // NewKeyCache returns a cache in front of store. It needs no closing.
 func NewKeyCache(store KeyStore, cfg KeyCacheConfig) *KeyCache {
+	answers := func() *otter.Cache[digest, *keyAnswer] {
+		return otter.Must(&otter.Options[digest, *keyAnswer]{MaximumSize: cmp.Or(max(cfg.MaxKeys, 0), 100_000), Executor: runNow})
+	}
 	return &KeyCache{
 		store: store, ttl: cmp.Or(max(cfg.TTL, 0), 30*time.Second), seed: maphash.MakeSeed(),
-		answers: otter.Must(&otter.Options[digest, *keyAnswer]{
-			MaximumSize: cmp.Or(max(cfg.MaxKeys, 0), 100_000),
-			Executor:    runNow,
-		}),
+		known: answers(), unknown: answers(), loads: map[digest]*keyLoad{},
 	}
 }
 
@@ -84,14 +85,13 @@ func (c *KeyCache) stampOf(project string) *atomic.Uint64 {
 // LookupKey implements [KeyStore].
 func (c *KeyCache) LookupKey(ctx context.Context, presented string) (Key, error) {
 	d, arrived, stamp := digestOf(presented), time.Now(), c.clock.Load()
-	answer, ok := c.answers.GetIfPresent(d)
+	answer := c.cached(d)
 	// An answer that was asked for after this call began is always good enough.
-	for !ok || !arrived.Before(answer.expires) || answer.stamp < min(stamp, c.voidBefore(answer)) {
+	for answer == nil || !arrived.Before(answer.expires) || answer.stamp < min(stamp, c.voidBefore(answer)) {
 		var err error
 		if answer, err = c.reload(ctx, d, presented, answer); err != nil {
 			return Key{}, err
 		}
-		ok = true
 	}
 	if !answer.known {
 		return Key{}, ErrUnknownKey
@@ -106,23 +106,20 @@ func (c *KeyCache) voidBefore(answer *keyAnswer) uint64 {
 	return c.stampOf(answer.key.Project).Load()
 }
 
-func (c *KeyCache) reload(ctx context.Context, d digest, presented string, stale *keyAnswer) (*keyAnswer, error) {
-	c.answers.ComputeIfPresent(d, func(current *keyAnswer) (*keyAnswer, otter.ComputeOp) {
-		if current == stale {
-			return nil, otter.InvalidateOp
-		}
-		return current, otter.CancelOp
-	})
-	return c.answers.Get(ctx, d, otter.LoaderFunc[digest, *keyAnswer](func(ctx context.Context, _ digest) (*keyAnswer, error) {
-		// Others wait for this answer, so it must outlive the caller who asked first.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
-		defer cancel()
-		answer := &keyAnswer{stamp: c.clock.Load(), expires: time.Now().Add(c.ttl)}
-		key, err := c.store.LookupKey(ctx, presented)
-		if err != nil && !errors.Is(err, ErrUnknownKey) {
-			return nil, err
-		}
-		answer.key, answer.known = key, err == nil
-		return answer, nil
-	}))
+// cached returns the last answer, however stale, or nil.
+func (c *KeyCache) cached(d digest) *keyAnswer {
+	answer, ok := c.known.GetIfPresent(d)
+	if !ok {
+		answer, _ = c.unknown.GetIfPresent(d)
+	}
+	return answer
+}
+
+func (c *KeyCache) keep(d digest, answer *keyAnswer) {
+	into, other := c.known, c.unknown
+	if !answer.known {
+		into, other = other, into
+	}
+	other.Invalidate(d)
+	into.Set(d, answer)
 }

@@ -15,6 +15,7 @@ type Scope struct{ Org, Project string }
 
 // A RoleStore says what a person may do. It is asked on every request, and its
 // answers are never kept, so a removed member is shut out at their next request.
+// It must return when ctx ends, which is after 5 s at most.
 type RoleStore interface {
 	LookupRole(ctx context.Context, subject string, scope Scope) (string, error)
 }

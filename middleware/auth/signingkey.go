@@ -53,10 +53,17 @@ func staticKeys(secrets []string, public []crypto.PublicKey) ([]signingKey, erro
 func checkPublicKey(key crypto.PublicKey) error {
 	switch key := key.(type) {
 	case *rsa.PublicKey:
-		if key.N.BitLen() < minRSABits {
+		if key == nil || key.N == nil || key.N.BitLen() < minRSABits {
 			return fmt.Errorf("an RSA key must have at least %d bits", minRSABits)
 		}
-	case *ecdsa.PublicKey, ed25519.PublicKey:
+	case *ecdsa.PublicKey:
+		if key == nil || key.Curve == nil {
+			return errors.New("an ECDSA key must have a curve")
+		}
+	case ed25519.PublicKey:
+		if len(key) != ed25519.PublicKeySize {
+			return fmt.Errorf("an Ed25519 key must have %d bytes", ed25519.PublicKeySize)
+		}
 	default:
 		return fmt.Errorf("a %T is no RSA, ECDSA or Ed25519 public key", key)
 	}
