@@ -42,7 +42,7 @@ func logRequest(logger *slog.Logger, rec *record.Record, r *http.Request, return
 	text("plane", o.Plane)
 	text("method", o.Method)
 	text("route", o.Route)
-	if !rec.Route.SecretPath {
+	if !rec.PathIsSecret() {
 		text("path", redact(r.URL.Path, rec.Secrets))
 	}
 	attrs = append(attrs, slog.Int("status", o.Status), slog.Duration("duration", o.Duration),

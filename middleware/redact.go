@@ -18,7 +18,7 @@ const maxLogged = 1024
 func errorText(err error, rec *record.Record) string {
 	r := rec.Request()
 	secrets := []string{r.URL.RawQuery}
-	if rec.Route.SecretPath {
+	if rec.PathIsSecret() {
 		secrets = append(secrets, urlpath.Escaped(r.URL), r.URL.Path)
 		secrets = append(secrets, strings.Split(r.URL.Path, "/")...)
 	}

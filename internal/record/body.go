@@ -15,9 +15,10 @@ const (
 	// must leave some of writeGrace.
 	smallBody = 16 << 10
 	skipWait  = writeGrace / 2
-	// After the answer to any other, the client has lingerWait to read it before
-	// its unread bytes make the close a reset.
-	lingerWait = 5 * time.Second
+	// After the answer to any other, the client has lingerWait and lingerBytes to
+	// notice it, before its unread bytes make the close a reset.
+	lingerWait  = 5 * time.Second
+	lingerBytes = 8 << 20
 )
 
 type body struct {
@@ -104,14 +105,26 @@ func (rec *Record) mustCloseAfterAnswer() bool {
 	return b.closing
 }
 
-// lingerOnBody bounds the server's wait for a body that the handler left unread.
-func (rec *Record) lingerOnBody() {
+// lingerOnBody bounds the wait for a body that the handler left unread, and
+// reports whether there is one.
+func (rec *Record) lingerOnBody() bool {
 	if rec.body.done.Load() || rec.Hijacked() || rec.Request().ProtoMajor != 1 {
-		return
+		return false
 	}
 	wait := skipWait
 	if rec.body.closing {
 		wait = lingerWait
 	}
-	_ = rec.control().SetReadDeadline(time.Now().Add(wait))
+	return rec.control().SetReadDeadline(time.Now().Add(wait)) == nil
+}
+
+// absorbBody sends the answer, and then reads on for a while. Many clients send a
+// whole body before they look for an answer. net/http would close on them, at once
+// if they said "Connection: close", and they would see a reset and not the refusal.
+func (rec *Record) absorbBody() {
+	// Any other answer gets its end only when the handler has returned.
+	complete := rec.writer.inner.Header()["Content-Length"] != nil
+	if rec.body.closing && complete && rec.control().Flush() == nil {
+		_, _ = io.CopyN(io.Discard, rec.body.inner, lingerBytes)
+	}
 }

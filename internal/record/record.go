@@ -51,6 +51,8 @@ type Record struct {
 
 	// Secrets are credentials meant for the gateway, and for no backend or log.
 	Secrets []string
+	// HidePath makes this request's path secret, whatever its route declares.
+	HidePath bool
 	// Management is set for requests whose Authorization and cookies are the console's.
 	Management bool
 	Trace      Injector
@@ -177,6 +179,9 @@ func (rec *Record) ClientIPText() string {
 	}
 	return string(text)
 }
+
+// PathIsSecret reports whether the path must stay out of logs.
+func (rec *Record) PathIsSecret() bool { return rec.Route.SecretPath || rec.HidePath }
 
 // AddSecret notes a credential, unless it is empty or known.
 func (rec *Record) AddSecret(secret string) {

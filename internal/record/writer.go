@@ -42,7 +42,9 @@ func (rec *Record) Sent() int64 { return rec.writer.sent.Load() }
 // Finish completes the answer of a handler that has returned.
 func (rec *Record) Finish() {
 	rec.writer.begin()
-	rec.lingerOnBody()
+	if rec.lingerOnBody() {
+		rec.absorbBody()
+	}
 }
 
 func (rec *Record) control() *http.ResponseController {
