@@ -47,7 +47,7 @@ func TestBothConstructorsRefuseABadGroup(t *testing.T) {
 		"it is both Public": func(g *plane.Group) { g.Data.KeyOptional, g.Management.SignedIn = true, true },
 		"no roles to guard": func(g *plane.Group) { g.Data.Roles, g.Management.ReadRoles = []string{"a"}, []string{"a"} },
 		"no static token":   func(g *plane.Group) { g.Data.Tokens, g.Management.Tokens = []string{}, []string{} },
-		"at least 16 bytes": func(g *plane.Group) { g.Data.Tokens, g.Management.Tokens = []string{""}, []string{""} },
+		"token is empty":    func(g *plane.Group) { g.Data.Tokens, g.Management.Tokens = []string{""}, []string{""} },
 		"only a Public group": func(g *plane.Group) {
 			guards := plane.Guards{Tokens: []string{"0123456789abcdef"}}
 			g.Data, g.Management = plane.DataAccess{Guards: guards}, plane.ManagementAccess{Guards: guards}

@@ -43,6 +43,7 @@ func (c *config) check() error {
 		blame("--console-audience", unless(c.ConsoleAudience != "", "must not be empty: it keeps users' tokens out")),
 		blame("--user-audience", unless(c.UserAudience == "" || c.UserAudience != c.ConsoleAudience,
 			"must differ from --console-audience, or one token would open both planes")),
+		blame("--metrics-token", checkStaticTokens(c.MetricsToken)),
 		blame("--trusted-proxies", badProxies),
 		checkQuota("ip", c.IPRate, c.IPBurst),
 		checkQuota("actor", c.ActorRate, c.ActorBurst),
@@ -139,6 +140,13 @@ func checkSigning(who string, keys secrets, jwksURL string) error {
 	}
 	_, err := auth.NewUserJWT(auth.JWTConfig{Secrets: keys, JWKSURL: jwksURL})
 	return blame(flag, errors.Unwrap(err))
+}
+
+func checkStaticTokens(tokens secrets) (err error) {
+	if len(tokens) > 0 {
+		_, err = auth.RequireToken(tokens...)
+	}
+	return err
 }
 
 func checkQuota(who string, rate float64, burst int) error {

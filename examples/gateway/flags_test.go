@@ -50,6 +50,7 @@ func TestABadFlagStopsTheStartAndIsNamed(t *testing.T) {
 		{"--console-jwks-url", "keys.json"},
 		{"--console-audience", " "},
 		{"--user-audience", "aurabase-control"},
+		{"--metrics-token", "hunter2\x01"},
 		{"--ip-rate", "0"},
 		{"--ip-rate", "NaN"},
 		{"--actor-burst", "0"},

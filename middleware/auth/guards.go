@@ -14,8 +14,6 @@ import (
 	"github.com/biplane/biplane/middleware/problem"
 )
 
-const minStaticToken = 16
-
 // RequireRole lets callers with one of roles do anything, and those with one of
 // readRoles GET and HEAD. A WebSocket is no reading. Other callers get 403, and a
 // request with no caller 401.
@@ -38,15 +36,15 @@ func RequireRole(roles, readRoles []string) func(http.Handler) http.Handler {
 }
 
 // RequireToken admits only requests whose bearer token is one of tokens, as a
-// metrics scraper sends it. Each token has 16 bytes or more.
+// metrics scraper sends it.
 func RequireToken(tokens ...string) (func(http.Handler) http.Handler, error) {
 	if len(tokens) == 0 {
 		return nil, errors.New("no static token is given")
 	}
 	digests := make([]digest, len(tokens))
 	for i, token := range tokens {
-		if len(token) < minStaticToken {
-			return nil, fmt.Errorf("a static token must have at least %d bytes", minStaticToken)
+		if token == "" {
+			return nil, errors.New("a static token is empty")
 		}
 		if len(token) > maxTokenSize || token != strings.TrimSpace(token) || !httptext.IsValue(token) {
 			return nil, errors.New("a static token must fit a header: 8 KiB at most, no control character, no space at either end")

@@ -56,7 +56,7 @@ func TestRequireToken(t *testing.T) {
 func TestRequireTokenRefusesUnusableTokens(t *testing.T) {
 	for name, tokens := range map[string][]string{
 		"none":             nil,
-		"short":            {secret, strings.Repeat("x", 15)},
+		"empty":            {secret, ""},
 		"a file's newline": {secret + "\n"},
 		"over 8 KiB":       {strings.Repeat("x", 8<<10+1)},
 	} {
