@@ -13,6 +13,7 @@
 //   - ratelimit: limits by address and by actor
 //   - breaker: a circuit breaker for each target
 //   - transport, transport/natsrpc: proxies that never deliver a request twice
+//   - filexfer: resumable uploads, content checks, downloads and links
 //
 // The program in examples/gateway uses all of them, and is meant to be forked.
 package biplane

@@ -1,0 +1,130 @@
+package filexfer
+
+import (
+	"context"
+	"errors"
+
+	"github.com/biplane/biplane/middleware/identity"
+	"github.com/biplane/biplane/middleware/problem"
+)
+
+// ErrDenied is how an [Authorizer] says no. Any other error means that it could not
+// decide, and gives 503.
+var ErrDenied = errors.New("filexfer: access denied")
+
+// Action is something that a caller wants to do.
+type Action string
+
+// The actions. An Authorizer should deny any that it does not know.
+const (
+	// Create starts an upload.
+	Create Action = "create"
+	// Write continues an upload.
+	Write Action = "write"
+	// Read downloads an object, or looks at an upload. Whoever may not gets 404.
+	Read Action = "read"
+	// Delete removes an object or an upload, or revokes someone else's link to it.
+	Delete Action = "delete"
+	// Share makes a link.
+	Share Action = "share"
+	// ListOwn lists the caller's objects, and ListAll those of the whole project.
+	ListOwn Action = "list-own"
+	ListAll Action = "list-all"
+)
+
+// Access is one question to an [Authorizer]. It is never about another project
+// than the caller's: those are refused without asking.
+type Access struct {
+	Action Action
+	Caller identity.Caller
+	Class  string
+	// Object is the id of the upload or object, and Owned says that the caller made
+	// it. Create and the listings have neither.
+	Object string
+	Owned  bool
+	// ViaLink means that someone is using a link, and Caller is its maker as they
+	// were then, without claims. Check that their key or membership still stands.
+	ViaLink bool
+}
+
+// An Authorizer is asked on every request, and its answers are never kept.
+type Authorizer interface {
+	Authorize(ctx context.Context, access Access) error
+}
+
+// AuthorizerFunc is a function that is an [Authorizer].
+type AuthorizerFunc func(ctx context.Context, access Access) error
+
+// Authorize calls f.
+func (f AuthorizerFunc) Authorize(ctx context.Context, access Access) error { return f(ctx, access) }
+
+// OwnersOnly is the default rule. Anonymous callers may do nothing. Others may
+// upload, and reach what they have uploaded. The service role and console members
+// reach all of their project's objects.
+func OwnersOnly(_ context.Context, a Access) error {
+	switch {
+	case a.Caller.ID == "" || a.Caller.Role == identity.RoleAnon:
+		return ErrDenied
+	case a.Caller.Role == identity.RoleService || a.Caller.Kind == identity.Console:
+		return nil
+	case a.Owned || a.Action == Create || a.Action == ListOwn:
+		return nil
+	}
+	return ErrDenied
+}
+
+// ownerOf includes the kind, because a user and a key may have the same id.
+func ownerOf(c identity.Caller) string { return string(c.Kind) + ":" + c.ID }
+
+// may reports whether the caller may act on u, or on the class if u is nil.
+func (c *class) may(ctx context.Context, a Access, u *upload) (bool, error) {
+	a.Class = c.Class
+	if u != nil {
+		if u.project != a.Caller.Project {
+			return false, nil
+		}
+		a.Object, a.Owned = u.id, a.Caller.ID != "" && u.owner == ownerOf(a.Caller)
+	}
+	err := c.authorizer.Authorize(ctx, a)
+	if err != nil && !errors.Is(err, ErrDenied) {
+		return false, problem.Unavailable(err)
+	}
+	return err == nil, nil
+}
+
+func asking(ctx context.Context, action Action) Access {
+	return Access{Action: action, Caller: identity.From(ctx).Caller}
+}
+
+// require gives 403 for an action that the request's caller may not take.
+func (c *class) require(ctx context.Context, action Action, u *upload) error {
+	allowed, err := c.may(ctx, asking(ctx, action), u)
+	if err == nil && !allowed {
+		return forbidden(action)
+	}
+	return err
+}
+
+// find loads an upload of this class that the caller may see. To anyone else it
+// does not exist.
+func (c *class) find(ctx context.Context, a Access, id string) (*upload, error) {
+	u, err := c.load(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if allowed, err := c.may(ctx, a, u); err != nil {
+		return nil, err
+	} else if !allowed {
+		return nil, notFound()
+	}
+	return u, nil
+}
+
+// findFor is find for the request's caller, who must also be allowed the action.
+func (c *class) findFor(ctx context.Context, action Action, id string) (*upload, error) {
+	u, err := c.find(ctx, asking(ctx, Read), id)
+	if err == nil && action != Read {
+		err = c.require(ctx, action, u)
+	}
+	return u, err
+}

@@ -1,0 +1,35 @@
+package filexfer
+
+import (
+	"context"
+	"io"
+)
+
+// File is a whole upload that nobody can read yet.
+type File struct {
+	// Content is valid until the check returns.
+	Content *io.SectionReader
+	// MediaType is the one found in the content.
+	MediaType string
+}
+
+// A Check judges a file's content. It may run more than once for one file.
+type Check interface {
+	// Check returns nil to admit the file, and a [*Rejection] to refuse it for good.
+	// After any other error the file stays unreadable, and is checked again later.
+	Check(ctx context.Context, file File) error
+}
+
+// CheckFunc is a function that is a [Check].
+type CheckFunc func(ctx context.Context, file File) error
+
+// Check calls f.
+func (f CheckFunc) Check(ctx context.Context, file File) error { return f(ctx, file) }
+
+// Rejection is a check's verdict against a file.
+type Rejection struct {
+	// Reason is a sentence for the uploader.
+	Reason string
+}
+
+func (r *Rejection) Error() string { return "rejected: " + r.Reason }

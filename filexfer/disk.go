@@ -1,0 +1,153 @@
+package filexfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"path"
+	"strings"
+	"syscall"
+)
+
+const (
+	// diskFormat is the version of the folder's layout: this number in the file
+	// "format", and each blob as a file at its key.
+	diskFormat     = "1"
+	diskFormatFile = "format"
+)
+
+// DiskStore is a [BlobStore] in one folder, outside which it can reach nothing.
+// Only the owner can read its files, and none is executable.
+type DiskStore struct{ fs fileSystem }
+
+// OpenDisk opens a folder, or makes it. Close releases it.
+func OpenDisk(dir string) (*DiskStore, error) {
+	root, err := openRoot(dir)
+	if err != nil {
+		return nil, fmt.Errorf("filexfer: %w", err)
+	}
+	d := &DiskStore{root}
+	if err := d.checkFormat(); err != nil {
+		return nil, errors.Join(fmt.Errorf("filexfer: %s: %w", dir, err), d.Close())
+	}
+	return d, nil
+}
+
+// Close releases the folder.
+func (d *DiskStore) Close() error { return d.fs.Close() }
+
+func (d *DiskStore) checkFormat() error {
+	ctx := context.Background()
+	file, err := d.Open(ctx, diskFormatFile, 0)
+	if errors.Is(err, ErrNotFound) {
+		if err = d.Put(ctx, diskFormatFile, strings.NewReader(diskFormat+"\n")); errors.Is(err, fs.ErrExist) {
+			return d.checkFormat() // Another instance was first.
+		}
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, 64))
+	// An empty file is the first version's, from a start that was cut short.
+	if format := strings.TrimSpace(string(text)); err == nil && format != diskFormat && format != "" {
+		return fmt.Errorf("the folder has format %q, and this version reads %s: use a newer one", format, diskFormat)
+	}
+	return err
+}
+
+// Put implements [BlobStore].
+func (d *DiskStore) Put(_ context.Context, key string, content io.Reader) error {
+	err := d.put(key, content)
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return fmt.Errorf("%w: %w", ErrFull, err)
+	}
+	return err
+}
+
+func (d *DiskStore) put(key string, content io.Reader) error {
+	file, err := d.create(key)
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(file, content); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	// A file is durable only with its name, and the name of each folder above it. One
+	// that exists may be another writer's, which has not synced it yet.
+	for dir := key; dir != "." && err == nil; {
+		dir = path.Dir(dir)
+		err = d.fs.SyncDir(dir)
+	}
+	return err
+}
+
+// create tries again when Delete has just removed the folder for being empty.
+func (d *DiskStore) create(key string) (syncedFile, error) {
+	for attempt := 0; ; attempt++ {
+		file, err := d.fs.Create(key)
+		if !errors.Is(err, fs.ErrNotExist) || attempt == 10 {
+			return file, err
+		}
+		if err := d.fs.MkdirAll(path.Dir(key)); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
+			return nil, err
+		}
+	}
+}
+
+// Open implements [BlobStore]. It returns an [*os.File], so that downloads use sendfile.
+func (d *DiskStore) Open(_ context.Context, key string, offset int64) (io.ReadCloser, error) {
+	file, err := d.fs.Open(key)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: %w", ErrNotFound, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, err := file.Seek(offset, io.SeekStart); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// Delete implements [BlobStore]. A folder goes with its last blob.
+func (d *DiskStore) Delete(_ context.Context, key string) error {
+	if err := d.fs.Remove(key); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if dir := path.Dir(key); dir != "." && d.fs.Remove(dir) == nil {
+		// The record may go next, and blobs that came back without it would be strays.
+		return d.fs.SyncDir(path.Dir(dir))
+	}
+	return nil
+}
+
+// List implements [BlobStore].
+func (d *DiskStore) List(ctx context.Context, prefix string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) { d.walk(ctx, path.Clean("./"+prefix), yield) }
+}
+
+func (d *DiskStore) walk(ctx context.Context, dir string, yield func(string, error) bool) (more bool) {
+	for entry, err := range d.fs.ReadDir(dir) {
+		if errors.Is(err, fs.ErrNotExist) {
+			return true
+		}
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			yield("", err)
+			return false
+		}
+		switch name := path.Join(dir, entry.Name()); {
+		case name == diskFormatFile || name == "lost+found":
+		case entry.IsDir() && !d.walk(ctx, name, yield), !entry.IsDir() && !yield(name, nil):
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,99 @@
+package filexfer
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"runtime"
+)
+
+// fileSystem is what a [DiskStore] needs of a disk. Tests put one in its place
+// that forgets whatever was not synced.
+type fileSystem interface {
+	MkdirAll(dir string) error
+	// Create fails if the file exists.
+	Create(name string) (syncedFile, error)
+	Open(name string) (io.ReadSeekCloser, error)
+	// Remove takes a file, or a folder that is empty.
+	Remove(name string) error
+	ReadDir(dir string) iter.Seq2[fs.DirEntry, error]
+	SyncDir(dir string) error
+	Close() error
+}
+
+type syncedFile interface {
+	io.WriteCloser
+	Sync() error
+}
+
+type rootFS struct{ *os.Root }
+
+// openRoot also makes the folder's own name durable, and those of any that it
+// has to make above it.
+func openRoot(dir string) (rootFS, error) {
+	var made []string
+	for d := filepath.Clean(dir); d != filepath.Dir(d); d = filepath.Dir(d) {
+		if _, err := os.Stat(d); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		made = append(made, d)
+	}
+	err := os.MkdirAll(dir, 0o700)
+	for _, d := range made {
+		if err == nil {
+			err = syncDir(os.Open(filepath.Dir(d)))
+		}
+	}
+	if err != nil {
+		return rootFS{}, err
+	}
+	root, err := os.OpenRoot(dir)
+	return rootFS{root}, err
+}
+
+func (r rootFS) MkdirAll(dir string) error { return r.Root.MkdirAll(dir, 0o700) }
+
+func (r rootFS) Create(name string) (syncedFile, error) {
+	return r.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+func (r rootFS) Open(name string) (io.ReadSeekCloser, error) { return r.Root.Open(name) }
+
+func (r rootFS) SyncDir(dir string) error { return syncDir(r.Root.Open(dir)) }
+
+func syncDir(dir *os.File, err error) error {
+	if err != nil {
+		return err
+	}
+	if runtime.GOOS != "windows" { // It cannot sync a folder. NTFS journals names by itself.
+		err = dir.Sync()
+	}
+	return errors.Join(err, dir.Close())
+}
+
+// ReadDir reads in batches, because a folder may have millions of entries.
+func (r rootFS) ReadDir(dir string) iter.Seq2[fs.DirEntry, error] {
+	return func(yield func(fs.DirEntry, error) bool) {
+		folder, err := r.Root.Open(dir)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		defer folder.Close() //nolint:errcheck // It was only read.
+		for err == nil {
+			var entries []fs.DirEntry
+			entries, err = folder.ReadDir(256)
+			for _, entry := range entries {
+				if !yield(entry, nil) {
+					return
+				}
+			}
+		}
+		if !errors.Is(err, io.EOF) {
+			yield(nil, err)
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package filexfer
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+)
+
+const (
+	maxFormParts = 100
+	// maxFormOverhead bounds all of a form that is not the file's content.
+	maxFormOverhead = 1 << 20
+)
+
+// form is a browser's multipart/form-data with one file, and the reader of that
+// file. Fields may come before or after it.
+type form struct {
+	body  *formBody
+	parts *multipart.Reader
+	count int
+	file  *multipart.Part
+}
+
+// formBody tells the client's failures from the parser's, and bounds the overhead.
+type formBody struct {
+	io.Reader
+	allowance int64
+	err       error
+}
+
+func (b *formBody) Read(p []byte) (int, error) {
+	if b.allowance <= 0 {
+		b.err = badRequest("The form's fields and headers are over the limit of %d bytes.", maxFormOverhead)
+		return 0, b.err
+	}
+	n, err := b.Reader.Read(p)
+	if b.allowance -= int64(n); err != nil && !errors.Is(err, io.EOF) {
+		b.err = err
+	}
+	return n, err
+}
+
+// openForm reads up to the file.
+func openForm(body io.Reader, boundary string, m *metadata) (*form, error) {
+	f := &form{body: &formBody{Reader: body, allowance: maxFormOverhead}}
+	f.parts = multipart.NewReader(f.body, boundary)
+	var err error
+	if f.file, err = f.nextFile(m); err != nil {
+		return nil, err
+	}
+	if f.file == nil {
+		return nil, badRequest("The form has no file.")
+	}
+	return f, nil
+}
+
+func (f *form) Read(p []byte) (int, error) {
+	n, err := f.file.Read(p)
+	f.body.allowance += int64(n)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = f.explain()
+	}
+	return n, err
+}
+
+// finish reads what follows the file. The file's own name and type count unless a
+// field gives others.
+func (f *form) finish(m *metadata) error {
+	if second, err := f.nextFile(m); err != nil {
+		return err
+	} else if second != nil {
+		return badRequest("The form has more than one file. Send each in a request of its own.")
+	}
+	var err error
+	if name, named := filenameOf(f.file); named && m.Filename == "" {
+		err = m.set("filename", name)
+	}
+	if m.Filetype == "" {
+		err = cmp.Or(err, m.set("filetype", f.file.Header.Get("Content-Type")))
+	}
+	return err
+}
+
+// nextFile reads fields up to the next file. It returns nil at the end of the form.
+func (f *form) nextFile(m *metadata) (*multipart.Part, error) {
+	for {
+		part, err := f.parts.NextRawPart()
+		if err == io.EOF { //nolint:errorlint // A form that breaks off gives a wrapped one.
+			return nil, nil
+		}
+		if err != nil {
+			return nil, f.explain()
+		}
+		if f.count++; f.count > maxFormParts {
+			return nil, badRequest("The form is over the limit of %d parts.", maxFormParts)
+		}
+		if _, named := filenameOf(part); named || part.FormName() == "file" {
+			return part, nil
+		}
+		value, err := io.ReadAll(io.LimitReader(part, maxLabel+1))
+		if err != nil {
+			return nil, f.explain()
+		}
+		if err := m.set(part.FormName(), string(value)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// filenameOf tells an empty name, which a browser sends when no file was chosen, from none.
+func filenameOf(part *multipart.Part) (name string, named bool) {
+	_, parameters, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+	name, named = parameters["filename"]
+	return name, named
+}
+
+func (f *form) explain() error {
+	if f.body.err != nil {
+		return f.body.err
+	}
+	return badRequest("The body is not whole multipart/form-data with the boundary that Content-Type names.")
+}

@@ -1,0 +1,129 @@
+package filexfer
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+)
+
+// MemoryRecords is a [RecordStore] that lasts as long as the process. It is for
+// tests and trials: blobs that outlive it are strays.
+type MemoryRecords struct {
+	mu       sync.RWMutex
+	records  map[string]Record
+	segments map[string][]Segment
+	shelves  map[Query][]place // In rising order.
+}
+
+type place struct {
+	rank int64
+	id   string
+}
+
+func (p place) compare(q place) int {
+	return cmp.Or(cmp.Compare(p.rank, q.rank), cmp.Compare(p.id, q.id))
+}
+
+// NewMemoryRecords returns an empty store.
+func NewMemoryRecords() *MemoryRecords {
+	return &MemoryRecords{records: map[string]Record{}, segments: map[string][]Segment{}, shelves: map[Query][]place{}}
+}
+
+// Get implements [RecordStore].
+func (m *MemoryRecords) Get(_ context.Context, id string) (Record, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if r, ok := m.records[id]; ok {
+		return r, nil
+	}
+	return Record{}, ErrNotFound
+}
+
+// Put implements [RecordStore].
+func (m *MemoryRecords) Put(_ context.Context, r Record, added ...Segment) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	old := m.records[r.ID]
+	if old.Version != r.Version-1 {
+		return ErrConflict
+	}
+	m.shelve(old, false)
+	m.shelve(r, true)
+	m.records[r.ID] = r
+	if len(added) > 0 {
+		m.segments[r.ID] = append(m.segments[r.ID], added...)
+	}
+	return nil
+}
+
+// Delete implements [RecordStore].
+func (m *MemoryRecords) Delete(_ context.Context, id string, version int64) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	old, ok := m.records[id]
+	if !ok || old.Version != version {
+		return ErrConflict
+	}
+	m.shelve(old, false)
+	delete(m.records, id)
+	delete(m.segments, id)
+	return nil
+}
+
+// shelve puts a record on its project's list and its owner's, or takes it off.
+func (m *MemoryRecords) shelve(r Record, on bool) {
+	if r.Shelf == "" {
+		return
+	}
+	for _, owner := range slices.Compact([]string{"", r.Owner}) {
+		name, p := Query{Project: r.Project, Class: r.Class, Shelf: r.Shelf, Owner: owner}, place{r.Rank, r.ID}
+		i, _ := slices.BinarySearchFunc(m.shelves[name], p, place.compare)
+		if on {
+			m.shelves[name] = slices.Insert(m.shelves[name], i, p)
+		} else if m.shelves[name] = slices.Delete(m.shelves[name], i, i+1); len(m.shelves[name]) == 0 {
+			delete(m.shelves, name)
+		}
+	}
+}
+
+// Segments implements [RecordStore].
+func (m *MemoryRecords) Segments(_ context.Context, id string, offset int64, limit int) ([]Segment, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	all := m.segments[id]
+	rest := all[sort.Search(len(all), func(i int) bool { return all[i].End > offset }):]
+	return slices.Clone(rest[:min(limit, len(rest))]), nil
+}
+
+// List implements [RecordStore].
+func (m *MemoryRecords) List(_ context.Context, q Query) ([]Record, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	shelf := m.shelves[Query{Project: q.Project, Class: q.Class, Shelf: q.Shelf, Owner: q.Owner}]
+	end := len(shelf)
+	if q.AfterID != "" {
+		end, _ = slices.BinarySearchFunc(shelf, place{q.AfterRank, q.AfterID}, place.compare)
+	}
+	var found []Record
+	for i := end - q.Skip - 1; i >= 0 && len(found) < q.Limit; i-- {
+		found = append(found, m.records[shelf[i].id])
+	}
+	return found, nil
+}
+
+// Due implements [RecordStore].
+func (m *MemoryRecords) Due(_ context.Context, now time.Time, limit int) ([]Record, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	var due []Record
+	for _, r := range m.records {
+		if !r.Due.IsZero() && !r.Due.After(now) {
+			due = append(due, r)
+		}
+	}
+	slices.SortFunc(due, func(a, b Record) int { return a.Due.Compare(b.Due) })
+	return due[:min(limit, len(due))], nil
+}

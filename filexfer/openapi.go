@@ -1,0 +1,128 @@
+package filexfer
+
+import (
+	_ "embed"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// components are the parts of the document that are the same for every class.
+//
+//go:embed components.json
+var components json.RawMessage
+
+type document struct {
+	OpenAPI string `json:"openapi"`
+	Info    struct {
+		Title       string `json:"title"`
+		Version     string `json:"version"`
+		Description string `json:"description"`
+	} `json:"info"`
+	Contract   terms                            `json:"x-contract"`
+	Paths      map[string]map[string]*operation `json:"paths"`
+	Components json.RawMessage                  `json:"components"`
+}
+
+type operation struct {
+	Summary     string              `json:"summary"`
+	Parameters  []reference         `json:"parameters,omitempty"`
+	RequestBody *message            `json:"requestBody,omitempty"`
+	Responses   map[string]*message `json:"responses"`
+}
+
+// message is a request body or a response.
+type message struct {
+	Description string               `json:"description"`
+	Headers     map[string]reference `json:"headers,omitempty"`
+	Content     map[string]mediaType `json:"content,omitempty"`
+}
+
+type mediaType struct {
+	Schema *reference `json:"schema,omitempty"`
+}
+
+type reference struct {
+	Ref string `json:"$ref"`
+}
+
+func ref(kind, name string) reference { return reference{"#/components/" + kind + "/" + name} }
+
+func (c *class) getContract(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/json")
+	_, err := w.Write(c.document)
+	return err
+}
+
+// openAPI publishes the very value that the handlers enforce.
+func (c *class) openAPI() []byte {
+	d := document{OpenAPI: "3.1.0", Contract: c.terms(), Paths: map[string]map[string]*operation{}, Components: components}
+	d.Info.Title, d.Info.Version, d.Info.Description = "Files: "+c.Class, "1", d.Contract.String()
+	for pattern, op := range c.operations() {
+		method, path, _ := strings.Cut(pattern, " ")
+		if method == http.MethodHead {
+			for _, response := range op.Responses {
+				response.Content = nil
+			}
+		}
+		if d.Paths[c.path+path] == nil {
+			d.Paths[c.path+path] = map[string]*operation{}
+		}
+		d.Paths[c.path+path][strings.ToLower(method)] = op
+	}
+	text, _ := json.MarshalIndent(d, "", "  ") // Our own structs always encode.
+	return append(text, '\n')
+}
+
+// op starts an operation, with the refusals that any request can get from a plane's chain.
+func op(summary string, parameters ...string) *operation {
+	o := &operation{Summary: summary, Responses: map[string]*message{}}
+	for _, name := range parameters {
+		o.Parameters = append(o.Parameters, ref("parameters", name))
+	}
+	return o.refuses(400, 401, 403, 404, 408, 413, 429, 500, 502, 503, 504)
+}
+
+func (o *operation) takes(content map[string]mediaType) *operation {
+	o.RequestBody = &message{Description: "The request's body.", Content: content}
+	return o
+}
+
+func (o *operation) answers(status int, description string, content map[string]mediaType, headers ...string) *operation {
+	m := &message{Description: description, Content: content, Headers: map[string]reference{}}
+	for _, name := range headers {
+		m.Headers[name] = ref("headers", name)
+	}
+	o.Responses[strconv.Itoa(status)] = m
+	return o
+}
+
+func (o *operation) refuses(statuses ...int) *operation {
+	for _, status := range statuses {
+		o.answers(status, refusalMeaning(status), withSchema("application/problem+json", "Problem"))
+	}
+	return o
+}
+
+// never takes out statuses that [RefusalStatus] replaces.
+func (o *operation) never(statuses ...int) *operation {
+	for _, status := range statuses {
+		delete(o.Responses, strconv.Itoa(status))
+	}
+	return o
+}
+
+func withSchema(contentType, schema string) map[string]mediaType {
+	return map[string]mediaType{contentType: {new(ref("schemas", schema))}}
+}
+
+func asJSON(schema string) map[string]mediaType { return withSchema("application/json", schema) }
+
+func asBytes(types ...string) map[string]mediaType {
+	content := map[string]mediaType{}
+	for _, t := range types {
+		content[t] = mediaType{}
+	}
+	return content
+}

@@ -1,0 +1,162 @@
+package filexfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const minLinkSecret = 32
+
+// Config configures a [Service]. Classes, both stores and a link secret are required.
+type Config struct {
+	Classes []Contract
+	// Instances share both stores, or neither.
+	Blobs   BlobStore
+	Records RecordStore
+	// LinkSecrets have 32 bytes or more. The first signs, and all verify.
+	LinkSecrets []string
+	// Authorizer defaults to [OwnersOnly].
+	Authorizer Authorizer
+
+	// Prefix is the path before each class's name. The default is "/v1/files".
+	Prefix string
+	// PublicURL is where clients reach the data plane, such as "https://api.example.com".
+	// Without it, Location is a path, which is right behind any proxy that keeps paths.
+	PublicURL string
+	// LinkOrigin, if there is no PublicURL, gives the scheme and host of a link that
+	// this request makes. If it is nil or gives "", they are the request's own.
+	LinkOrigin func(*http.Request) string
+
+	// MaxOpenUploads is how many one caller may have in a class. The default is 1000.
+	MaxOpenUploads int
+	// SweepEvery defaults to a minute, or half the shortest UploadTTL if that is less.
+	SweepEvery time.Duration
+	// Logger, if set, receives what goes wrong outside any request.
+	Logger *slog.Logger
+}
+
+// Service serves the classes of a [Config].
+type Service struct {
+	*core
+	classes map[string]*class
+	mux     *http.ServeMux
+	routes  []route
+}
+
+// core is what all classes share.
+type core struct {
+	*ledger
+	cfg        Config
+	blobs      BlobStore
+	authorizer Authorizer
+	log        *slog.Logger
+	writers    writers
+	finishers  finishers
+
+	ctx        context.Context // Ends at Close.
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+// class is a contract, with the means to serve it.
+type class struct {
+	*Contract
+	*core
+	path     string
+	document []byte
+}
+
+// New checks the configuration and the stores' formats, and starts the sweeper. The
+// context is for those checks only. Close stops the service.
+func New(ctx context.Context, cfg Config) (*Service, error) {
+	contracts, err := cfg.check()
+	if err != nil {
+		return nil, fmt.Errorf("filexfer: %w", err)
+	}
+	ledger, err := openLedger(ctx, cfg.Records)
+	if err != nil {
+		return nil, fmt.Errorf("filexfer: %w", err)
+	}
+	s := &Service{classes: map[string]*class{}, mux: http.NewServeMux(), core: &core{
+		ledger: ledger, cfg: cfg, blobs: cfg.Blobs, authorizer: cfg.Authorizer, log: cfg.Logger,
+		writers:   writers{current: map[string]*writer{}},
+		finishers: finishers{running: map[string]*finisher{}, scans: make(chan struct{}, maxScans)},
+	}}
+	for _, contract := range contracts {
+		c := &class{Contract: contract, core: s.core, path: cfg.Prefix + "/" + contract.Class}
+		c.document = c.openAPI()
+		s.classes[c.Class] = c
+		s.mount(c)
+	}
+	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.background.Go(s.sweepUntilClosed)
+	return s, nil
+}
+
+// Close stops the sweeper and any check under way, which the next start takes up
+// again. Stop the HTTP server first. The stores stay open.
+func (s *Service) Close() {
+	s.finishers.mu.Lock() // So that none starts after the wait has begun.
+	s.stop()
+	s.finishers.mu.Unlock()
+	s.background.Wait()
+}
+
+var plainPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)
+
+// check fills in the defaults, and returns the contracts or all that is wrong.
+func (cfg *Config) check() ([]*Contract, error) {
+	var contracts []*Contract
+	var faults []error
+	refuseIf := func(wrong bool, why string) {
+		if wrong {
+			faults = append(faults, errors.New(why))
+		}
+	}
+	sweepEvery := time.Minute
+	for _, given := range cfg.Classes {
+		c, err := given.checked()
+		faults = append(faults, err)
+		refuseIf(slices.ContainsFunc(contracts, func(o *Contract) bool { return o.Class == c.Class }),
+			fmt.Sprintf("two classes are named %q", c.Class))
+		contracts, sweepEvery = append(contracts, c), min(sweepEvery, max(c.UploadTTL/2, time.Second))
+	}
+	cfg.Prefix = strings.TrimSuffix(cmp.Or(cfg.Prefix, "/v1/files"), "/")
+	cfg.PublicURL = strings.TrimRight(strings.TrimSpace(cfg.PublicURL), "/")
+	cfg.LinkSecrets = slices.Clone(cfg.LinkSecrets)
+	cfg.MaxOpenUploads = cmp.Or(max(cfg.MaxOpenUploads, 0), 1000)
+	cfg.SweepEvery = cmp.Or(max(cfg.SweepEvery, 0), sweepEvery)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	if cfg.Authorizer == nil {
+		cfg.Authorizer = AuthorizerFunc(OwnersOnly)
+	}
+
+	refuseIf(len(contracts) == 0, "there are no Classes")
+	refuseIf(cfg.Blobs == nil || cfg.Records == nil, "both stores, Blobs and Records, are required")
+	refuseIf(len(cfg.LinkSecrets) == 0 || slices.ContainsFunc(cfg.LinkSecrets, func(s string) bool { return len(s) < minLinkSecret }),
+		"give LinkSecrets of 32 bytes or more")
+	refuseIf(!plainPath.MatchString(cfg.Prefix), "the Prefix must be a plain path, such as /v1/files")
+	u, err := url.Parse(cfg.PublicURL)
+	refuseIf(cfg.PublicURL != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" ||
+		u.User != nil || strings.ContainsAny(cfg.PublicURL, "?# ")), "the PublicURL must be like https://api.example.com")
+	return contracts, errors.Join(faults...)
+}
+
+// load returns an upload of this class.
+func (c *class) load(ctx context.Context, id string) (*upload, error) {
+	u, err := c.get(ctx, id)
+	if err == nil && u.class != c.Class {
+		err = ErrNotFound
+	}
+	return u, recordProblem(err)
+}

@@ -1,0 +1,88 @@
+package filexfer
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"time"
+)
+
+// The errors of stores. Any other means that the store is down, and that a change
+// may or may not have been made.
+var (
+	ErrNotFound = errors.New("filexfer: not found")
+	// ErrConflict means that the record has another version, and was not changed.
+	ErrConflict = errors.New("filexfer: the record has changed")
+	// ErrFull gives the client 507.
+	ErrFull = errors.New("filexfer: the store is full")
+)
+
+// A BlobStore keeps bytes. Its keys are made of lower-case letters, digits, "-" and
+// "/", and hold nothing that a client chose. Package storetest tests one.
+type BlobStore interface {
+	// Put stores all of content under a key that has never been used. It returns nil
+	// only once the bytes would survive a power cut.
+	Put(ctx context.Context, key string, content io.Reader) error
+	// Open reads from an offset to the end, or returns [ErrNotFound].
+	Open(ctx context.Context, key string, offset int64) (io.ReadCloser, error)
+	// Delete removes a blob, if it is there.
+	Delete(ctx context.Context, key string) error
+	// List yields the keys under a prefix that is empty or ends in "/". That
+	// includes whatever a failed Put has left.
+	List(ctx context.Context, prefix string) iter.Seq2[string, error]
+}
+
+// A RecordStore keeps small records, durably and with compare-and-swap. Package
+// storetest tests one.
+type RecordStore interface {
+	// Get returns a record, or [ErrNotFound].
+	Get(ctx context.Context, id string) (Record, error)
+	// Put replaces the record whose version is one less, or for version 1 creates
+	// it. Otherwise it returns [ErrConflict]. It adds the segments in the same step.
+	Put(ctx context.Context, record Record, added ...Segment) error
+	// Delete removes that version of a record, and its segments, or returns [ErrConflict].
+	Delete(ctx context.Context, id string, version int64) error
+	// Segments returns up to limit of a record's segments in order, from the one that
+	// holds the offset.
+	Segments(ctx context.Context, id string, offset int64, limit int) ([]Segment, error)
+	// List returns records by falling Rank, and then falling ID.
+	List(ctx context.Context, query Query) ([]Record, error)
+	// Due returns up to limit records whose Due is set and not after now, earliest first.
+	Due(ctx context.Context, now time.Time, limit int) ([]Record, error)
+}
+
+// Record is what a [RecordStore] keeps. Only its ID and Version have a meaning to
+// the store. The other fields are for finding it.
+type Record struct {
+	ID      string
+	Version int64
+	// Shelf is the list that the record is on, within its project and class. One
+	// with no Shelf is on none.
+	Project, Class, Shelf string
+	Owner                 string
+	Rank                  int64
+	// Due is when the sweeper next has work here. It is kept to the microsecond.
+	Due time.Time
+	// Data is JSON.
+	Data string
+}
+
+// Segment is a run of an object's bytes, which is the whole of one blob.
+type Segment struct {
+	// End is the offset after its last byte.
+	Start, End int64
+	Key        string
+}
+
+// Query selects records from one shelf.
+type Query struct {
+	Project, Class, Shelf string
+	// Owner, if set, narrows the list to that owner's.
+	Owner string
+	// With an AfterID, the list starts after that place.
+	AfterRank int64
+	AfterID   string
+	// Skip records are passed over, and then up to Limit are returned.
+	Skip, Limit int
+}

@@ -1,0 +1,118 @@
+package filexfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+)
+
+const (
+	sweepBatch = 100
+	// sweepRetry is how long a record that could not be swept is left alone.
+	sweepRetry = time.Minute
+	// surveyEvery is how often every blob is looked at.
+	surveyEvery = 24 * time.Hour
+)
+
+func (s *Service) sweepUntilClosed() {
+	ticker := time.NewTicker(s.cfg.SweepEvery)
+	defer ticker.Stop()
+	var nextSurvey time.Time
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		_, err := s.sweep(s.ctx)
+		if !time.Now().Before(nextSurvey) {
+			nextSurvey = time.Now().Add(surveyEvery)
+			s.background.Go(func() { s.report("survey", s.survey(s.ctx)) }) // It may take long.
+		}
+		s.report("sweep", err)
+	}
+}
+
+func (s *Service) report(work string, err error) {
+	if err != nil && s.ctx.Err() == nil {
+		s.log.Warn("the "+work+" of stored files failed, and will be tried again", "error", err)
+	}
+}
+
+// Sweep does now all that the service does by itself from time to time: it expires
+// uploads, objects and links, finishes uploads whose checks were interrupted, and
+// deletes orphaned bytes. It reports strays, but leaves them.
+func (s *Service) Sweep(ctx context.Context) error {
+	finishers, err := s.sweep(ctx)
+	for _, f := range finishers {
+		_, _ = f.wait(ctx, nil) // Each logs its own failure.
+	}
+	return errors.Join(err, s.survey(ctx))
+}
+
+// sweep deals with the records that are due.
+func (s *Service) sweep(ctx context.Context) (finishers []*finisher, first error) {
+	now := time.Now()
+	// A record that stays due comes first in the next batch too, which is longer by as many.
+	stuck := map[string]bool{}
+	for {
+		due, err := s.records.Due(ctx, now, len(stuck)+sweepBatch)
+		if err != nil {
+			return finishers, err
+		}
+		progress := false
+		for _, r := range due {
+			if stuck[r.ID] {
+				continue
+			}
+			f, err := s.sweepRecord(ctx, r)
+			if f != nil {
+				finishers = append(finishers, f)
+			}
+			if progress = true; err != nil {
+				stuck[r.ID], first = true, cmp.Or(first, err)
+			}
+		}
+		if !progress || len(stuck) >= 10*sweepBatch || ctx.Err() != nil {
+			return finishers, cmp.Or(first, ctx.Err())
+		}
+	}
+}
+
+// sweepRecord returns nil only if the record is no longer due, or has been changed by another.
+func (s *Service) sweepRecord(ctx context.Context, r Record) (*finisher, error) {
+	if !idPattern.MatchString(r.ID) { // A link or an Idempotency-Key.
+		return nil, ignoreRace(s.records.Delete(ctx, r.ID, r.Version))
+	}
+	u, err := uploadOf(r)
+	if err != nil {
+		return nil, err
+	}
+	if u.ended() && !u.Untidy {
+		// A writer that was stalled at the end may have left a blob since.
+		if err := s.tidy(ctx, u.id); err != nil {
+			return nil, ignoreRace(err)
+		}
+		return nil, ignoreRace(s.records.Delete(ctx, r.ID, r.Version))
+	}
+	// Put the next try off first, so that one record's trouble holds no other up.
+	if u, err = s.update(ctx, u, func(u *upload) error {
+		u.RetryAt = time.Now().Add(sweepRetry)
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	if c := s.classes[u.class]; u.finishing() && c != nil {
+		return c.startFinishing(u), nil
+	}
+	return nil, ignoreRace(s.tidy(ctx, u.id))
+}
+
+// ignoreRace forgives the errors that mean that another instance was first.
+func ignoreRace(err error) error {
+	if errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,83 @@
+package filexfer
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/biplane/biplane/internal/record"
+)
+
+// handOverWait is how long a HEAD waits for a writer to commit what it has.
+const handOverWait = time.Second
+
+// writers knows the requests of this process that are writing. Safety needs none of
+// it: epochs see to that. It frees a dead connection at once, and saves its bytes.
+type writers struct {
+	mu      sync.Mutex
+	current map[string]*writer
+}
+
+type writer struct {
+	epoch       int64
+	rec         *record.Record
+	interrupted atomic.Bool
+	done        chan struct{}
+}
+
+// enter interrupts the upload's older writer, which has been fenced.
+func (ws *writers) enter(ctx context.Context, u *upload) *writer {
+	w := &writer{epoch: u.Epoch, rec: record.From(ctx), done: make(chan struct{})}
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	other := ws.current[u.id]
+	if other != nil && other.epoch > w.epoch {
+		w.interrupt()
+		return w
+	}
+	other.interrupt()
+	ws.current[u.id] = w
+	return w
+}
+
+func (ws *writers) leave(id string, w *writer) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.current[id] == w {
+		delete(ws.current, id)
+	}
+	close(w.done)
+}
+
+// handOver makes the upload's writer, if it is in this process, stop reading. It
+// waits a moment for that writer to commit what it may.
+func (ws *writers) handOver(ctx context.Context, id string) {
+	ws.mu.Lock()
+	w := ws.current[id]
+	w.interrupt() // Under the lock, so that its request has not ended.
+	ws.mu.Unlock()
+	if w == nil {
+		return
+	}
+	select {
+	case <-w.done:
+	case <-time.After(handOverWait):
+	case <-ctx.Done():
+	}
+}
+
+func (w *writer) interrupt() {
+	if w != nil {
+		w.interrupted.Store(true)
+		w.rec.InterruptRead()
+	}
+}
+
+// explain names the true cause of a read that failed because it was interrupted.
+func (w *writer) explain(err error) error {
+	if w.interrupted.Load() && statusOf(err) == 0 {
+		return superseded()
+	}
+	return err
+}
