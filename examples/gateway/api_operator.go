@@ -146,6 +146,9 @@ func (g *gateway) checkDependencies(w http.ResponseWriter, r *http.Request) erro
 	}
 	check("database", g.store.ping)
 	check("nats", g.nats.FlushWithContext)
+	if g.scanner != nil {
+		check("clamd", g.scanner.Ping)
+	}
 	writeJSON(w, http.StatusOK, report)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/biplane/biplane/filexfer/clamd"
 	"github.com/biplane/biplane/middleware"
 	"github.com/biplane/biplane/middleware/auth"
 	"github.com/biplane/biplane/ratelimit"
@@ -22,6 +23,7 @@ func (c *config) check() error {
 	for _, text := range []*string{
 		&c.DataAddr, &c.ManagementAddr, &c.LogFormat, &c.NATSURL, &c.NATSAddr, &c.NATSToken, &c.StorageURL, &c.RealtimeURL,
 		&c.ConsoleJWKSURL, &c.ConsoleIssuer, &c.ConsoleAudience, &c.UserJWKSURL, &c.UserIssuer, &c.UserAudience,
+		&c.PublicURL, &c.ClamdAddr,
 	} {
 		*text = strings.TrimSpace(*text)
 	}
@@ -47,7 +49,7 @@ func (c *config) check() error {
 		blame("--trusted-proxies", badProxies),
 		checkQuota("ip", c.IPRate, c.IPBurst),
 		checkQuota("actor", c.ActorRate, c.ActorBurst),
-		blame("--max-file-size", unless(c.MaxFileSize > 0, "must be above 0")),
+		c.checkFiles(),
 		blame("--timeout", unless(c.Timeout > 0, "must be above 0")),
 		blame("--functions-timeout", unless(c.FunctionsTimeout > 0, "must be above 0")),
 		blame("--idle-timeout", unless(c.IdleTimeout > 0, "must be above 0")),
@@ -115,6 +117,22 @@ func (c *config) checkNATS() error {
 		faults = append(faults, blame("--nats-url", c.checkDemoHost(u.Hostname())))
 	}
 	return errors.Join(faults...)
+}
+
+func (c *config) checkFiles() error {
+	var badScanner error
+	if c.ClamdAddr != "" {
+		_, badScanner = clamd.New(clamd.Config{Addr: c.ClamdAddr})
+	}
+	return errors.Join(
+		blame("--max-file-size", unless(c.MaxFileSize > 0 && c.MaxFileSize <= 1<<50, "must be from 1 byte to 1 PiB")),
+		blame("--upload-ttl", unless(c.UploadTTL > 0, "must be above 0")),
+		blame("--link-secret", unless(!slices.ContainsFunc(c.LinkSecret, func(s string) bool { return len(s) < 32 }),
+			"must have at least 32 bytes")),
+		blame("--public-url", unless(checkUpstream(c.PublicURL) == nil && !strings.ContainsAny(c.PublicURL, "?# "),
+			"must be like https://api.example.com")),
+		blame("--clamd-addr", badScanner),
+	)
 }
 
 func checkUpstream(address string) error {

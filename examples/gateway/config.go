@@ -15,7 +15,7 @@ type config struct {
 	Demo           bool   `help:"Start sample backends, create a demo project, and print curl lines to try."`
 	DataAddr       string `default:"127.0.0.1:8080" help:"Where the data plane listens."`
 	ManagementAddr string `default:"127.0.0.1:8081" help:"Where the management plane listens."`
-	StateDir       string `default:"gateway-state" help:"Folder for the database and the generated secrets."`
+	StateDir       string `default:"gateway-state" help:"Folder for the database, the stored files and the generated secrets."`
 	LogFormat      string `default:"text" help:"Format of the log on standard error: text or json."`
 
 	NATSURL     string `group:"Backends" name:"nats-url" placeholder:"URL" help:"An outside NATS server, in place of the embedded one."`
@@ -38,12 +38,17 @@ type config struct {
 	UserIssuer    string  `group:"Users" placeholder:"ISS" help:"Checked if given."`
 	UserAudience  string  `group:"Users" placeholder:"AUD" help:"Checked if given."`
 
+	MaxFileSize int64         `group:"Files" default:"5368709120" help:"The largest file, and the largest body on /v1/storage/, in bytes."`
+	UploadTTL   time.Duration `group:"Files" default:"24h" help:"How long an upload has to finish."`
+	LinkSecret  secrets       `group:"Files" placeholder:"SECRET" help:"Signs links. Repeat to rotate. Default: generated."`
+	PublicURL   string        `group:"Files" placeholder:"URL" help:"Where clients reach the data plane: the base of Location and of links."`
+	ClamdAddr   string        `group:"Files" placeholder:"HOST:PORT" help:"A malware scanner, or its Unix socket. Adds the class scanned."`
+
 	TrustedProxies   words         `group:"Limits" placeholder:"CIDR,..." help:"Peers whose X-Forwarded-* headers count."`
 	IPRate           float64       `group:"Limits" default:"100" help:"Requests a second for each client address."`
 	IPBurst          int           `group:"Limits" default:"1000" help:"Requests at once for each client address."`
 	ActorRate        float64       `group:"Limits" default:"100" help:"Requests a second for each user or key."`
 	ActorBurst       int           `group:"Limits" default:"1000" help:"Requests at once for each user or key."`
-	MaxFileSize      int64         `group:"Limits" default:"5368709120" help:"The largest body on /v1/storage/, in bytes."`
 	Timeout          time.Duration `group:"Limits" default:"30s" help:"The budget of a request, or of a stream's response headers."`
 	FunctionsTimeout time.Duration `group:"Limits" default:"380s" help:"The budget of /v1/functions/."`
 	IdleTimeout      time.Duration `group:"Limits" default:"60s" help:"How long a stream may be silent."`

@@ -45,6 +45,10 @@ curl -sS '{{.Data}}/v1/db/todos?select=id,title&done=eq.false' -H 'apikey: {{.Ke
 curl -sS -X PUT {{.Data}}/v1/storage/hello.txt -H 'apikey: {{.Keys.Anon}}' -H 'Transfer-Encoding: chunked' --data-binary 'Hello from Biplane'
 curl -sS -w '\n' {{.Data}}/v1/storage/hello.txt -H 'apikey: {{.Keys.Anon}}'
 
+# A file that is hashed, checked and stored durably, and its download
+curl -sS '{{.Data}}/v1/files/documents/objects?filename=notes.txt' -H 'apikey: {{.Keys.ServiceRole}}' --data-binary 'Notes from Biplane'
+curl -sS -w '\n' {{.Data}}/v1/files/documents/objects/$(curl -sS '{{.Data}}/v1/files/documents/objects?limit=1' -H 'apikey: {{.Keys.ServiceRole}}' | cut -d '"' -f 6) -H 'apikey: {{.Keys.ServiceRole}}'
+
 # An SSE stream
 curl -sSN '{{.Data}}/v1/realtime/sse?apikey={{.Keys.Anon}}'
 {{if .Console}}

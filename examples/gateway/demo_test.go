@@ -47,6 +47,8 @@ func TestTheDemosCurlLinesWorkAsPasted(t *testing.T) {
 		`^\[\{"id":2,"title":"Try the curl lines"\},\{"id":3,"title":"Fork examples/gateway"\}\]`,
 		`^\{"size":18,"sha256":"d36f207ef88da050c5870ffedcb297d74909399f1d5d93c7973bc16dd94ab695"\}`,
 		`^Hello from Biplane\n$`,
+		`^\{"id":"[a-z2-7]{26}","size":18,"sha256":"[0-9a-f]{64}","media_type":"text/plain","filename":"notes.txt"`,
+		`^Notes from Biplane\n$`,
 		`^(event: tick\ndata: \{"tick":\d\}\n\n){3}$`,
 		`^\{"projects":\[\{"id":"prj_demo",.*"role":"owner"`,
 		`"status":401,"code":"invalid_token"`,

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 
 	"github.com/nats-io/nats.go"
@@ -12,6 +11,8 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/biplane/biplane/breaker"
+	"github.com/biplane/biplane/filexfer"
+	"github.com/biplane/biplane/filexfer/clamd"
 	"github.com/biplane/biplane/middleware/auth"
 	"github.com/biplane/biplane/middleware/prom"
 	"github.com/biplane/biplane/middleware/tracing"
@@ -36,12 +37,14 @@ type gateway struct {
 	store    *store
 	nats     *nats.Conn
 	backends map[string]*transport.Target
+	files    *filexfer.Service
+	scanner  *clamd.Scanner // May be nil.
 
 	closers []func()
 }
 
-// newGateway builds both planes. It opens no file and no socket.
-func newGateway(cfg *config, log *slog.Logger) (*gateway, error) {
+// newGateway opens no file and no socket.
+func newGateway(cfg *config, log *slog.Logger) *gateway {
 	g := &gateway{
 		cfg: cfg, log: log, backends: map[string]*transport.Target{},
 		breakers: breaker.NewRegistry(breaker.Config{Logger: log}),
@@ -54,12 +57,7 @@ func newGateway(cfg *config, log *slog.Logger) (*gateway, error) {
 	g.projects = newProjectCache(g.loadProject)
 	g.onClose(g.breakers.Close, g.pool.Close, g.projects.close)
 	g.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-
-	if err := g.buildPlanes(); err != nil {
-		g.close()
-		return nil, err
-	}
-	return g, nil
+	return g
 }
 
 func (g *gateway) buildPlanes() error {
@@ -118,20 +116,4 @@ func (g *gateway) close() {
 	for i := len(g.closers) - 1; i >= 0; i-- {
 		g.closers[i]()
 	}
-}
-
-type routesCommand struct{}
-
-// Run prints the routes. It needs no real secret, so it leaves the state folder alone.
-func (routesCommand) Run(cfg *config) error {
-	if err := cfg.fillSecrets(func(string) (string, error) { return newSecret(), nil }); err != nil {
-		return err
-	}
-	g, err := newGateway(cfg, slog.New(slog.DiscardHandler))
-	if err != nil {
-		return err
-	}
-	defer g.close()
-	fmt.Printf("%s\n%s", g.data.Describe(), g.management.Describe())
-	return nil
 }

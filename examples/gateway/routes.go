@@ -5,6 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/biplane/biplane/filexfer"
 	"github.com/biplane/biplane/middleware"
 	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/plane"
@@ -63,6 +64,10 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 		ExposeHeaders: []string{"Accept-Ranges", "Content-Disposition", "Content-Range", "ETag", "Location"},
 		SecretPath:    true,
 	}, {
+		Routes: g.files.Routes(),
+		Kind:   middleware.Stream, Timeout: timeout, IdleTimeout: idle, MaxBody: g.files.MaxBody(), Management: members,
+		ExposeHeaders: filexfer.ExposeHeaders(), RefusalStatus: filexfer.RefusalStatus,
+	}, {
 		Routes: plane.Routes{"/v1/realtime/sse": to("realtime")},
 		Kind:   middleware.SSE, Timeout: timeout, IdleTimeout: idle, Management: members,
 	}, {
@@ -73,6 +78,10 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 	dataOnly = []plane.Group{{
 		Routes:  plane.Routes{"GET /v1/auth/.well-known/jwks.json": to("auth"), "POST /v1/auth/signup": to("auth")},
 		Timeout: timeout, Data: public,
+	}, {
+		Routes: g.files.PublicRoutes(),
+		Kind:   middleware.Stream, Timeout: timeout, IdleTimeout: idle, Data: public,
+		ExposeHeaders: filexfer.ExposeHeaders(), SecretPath: true,
 	}}
 
 	managementOnly = []plane.Group{{

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/biplane/biplane/filexfer/sqlstore"
 	"github.com/biplane/biplane/plane"
 )
 
@@ -66,10 +67,8 @@ func serve(ctx context.Context, cfg *config, log *slog.Logger, stdout io.Writer)
 	if err := cfg.fillSecrets(state.secret); err != nil {
 		return err
 	}
-	g, err := newGateway(cfg, log)
-	if err != nil {
-		return err
-	}
+	cfg.DataAddr = data.Addr().String() // With the port that was chosen.
+	g := newGateway(cfg, log)
 	// The planes have drained by then, so no request is left without its backend.
 	defer g.close()
 	if err := g.open(context.WithoutCancel(ctx), state); err != nil {
@@ -97,11 +96,21 @@ func (g *gateway) open(ctx context.Context, state stateDir) (err error) {
 		return blame("--state-dir", err)
 	}
 	g.onClose(g.store.close)
+	records, err := sqlstore.Open(ctx, sqlstore.Config{DB: g.store.db, Dialect: sqlstore.SQLite})
+	if err != nil {
+		return blame("--state-dir", err)
+	}
+	if err := g.startFiles(ctx, state.path("files"), records); err != nil {
+		return err
+	}
 	if err := g.openNATS(); err != nil {
 		return err
 	}
 	if err := g.addUpstream("storage", g.cfg.StorageURL); err != nil {
 		return err
 	}
-	return g.addUpstream("realtime", g.cfg.RealtimeURL)
+	if err := g.addUpstream("realtime", g.cfg.RealtimeURL); err != nil {
+		return err
+	}
+	return g.buildPlanes()
 }

@@ -14,6 +14,7 @@ import (
 //
 //	format            this number
 //	gateway.db        the database, which has a version of its own
+//	files/            the bytes of stored files, which have one too
 //	secrets/<flag>    each generated secret, as one line
 const stateFormat = "1"
 
@@ -87,6 +88,7 @@ func (c *config) fillSecrets(source func(flag string) (string, error)) error {
 		fill(&c.ConsoleJWTSecret, "console-jwt-secret", c.ConsoleJWKSURL == ""),
 		fill(&c.UserJWTSecret, "user-jwt-secret", c.UserJWKSURL == ""),
 		fill(&c.MetricsToken, "metrics-token", true),
+		fill(&c.LinkSecret, "link-secret", true),
 	)
 	if err == nil && c.NATSURL == "" && c.NATSToken == "" {
 		c.NATSToken, err = source("nats-token")

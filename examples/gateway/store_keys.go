@@ -40,6 +40,17 @@ func (s *store) lookupKey(ctx context.Context, presented string) (auth.Key, erro
 	return key, err
 }
 
+// checkKey returns [auth.ErrUnknownKey] unless the key with this id still works.
+func (s *store) checkKey(ctx context.Context, id string) error {
+	var works bool
+	err := s.db.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM api_keys WHERE id = $1 AND (expires_at IS NULL OR expires_at > $2))`,
+		id, time.Now().UnixMilli()).Scan(&works)
+	if err == nil && !works {
+		return auth.ErrUnknownKey
+	}
+	return err
+}
+
 func issueKeys(ctx context.Context, tx *sql.Tx, project string) (keys projectKeys, err error) {
 	if keys.Anon, err = issueKey(ctx, tx, project, identity.RoleAnon); err == nil {
 		keys.ServiceRole, err = issueKey(ctx, tx, project, identity.RoleService)
