@@ -123,15 +123,15 @@ func (cfg *DataConfig) presentedKey(rec *record.Record, r *http.Request) (string
 	}
 	inURL, _ := urlpath.CutParam(r.URL.RawQuery, urlpath.KeyParam)
 	places := [][]string{r.Header["Apikey"], r.Header["X-Api-Key"], extra[:], inURL}
-	for _, keys := range places {
+	inHeaders := places[:len(places)-1]
+	for i, keys := range places {
 		key, agree := single(keys)
 		if !agree {
 			return "", conflicting("API keys")
 		}
-		rec.AddSecret(key)
-	}
-	if key, _ := single(inURL); key != "" {
-		if err := cfg.checkURLKey(r.Context(), key); err != nil {
+		if i < len(inHeaders) {
+			rec.AddSecret(key)
+		} else if err := cfg.checkURLKey(r.Context(), rec, key); err != nil {
 			return "", err
 		}
 	}
@@ -139,7 +139,7 @@ func (cfg *DataConfig) presentedKey(rec *record.Record, r *http.Request) (string
 		return "", nil
 	}
 	if !rec.Route.WebSocket && !rec.Route.SSE {
-		places = places[:len(places)-1]
+		places = inHeaders
 	}
 	key, agree := single(places...)
 	if !agree {
@@ -149,13 +149,19 @@ func (cfg *DataConfig) presentedKey(rec *record.Record, r *http.Request) (string
 }
 
 // checkURLKey refuses a secret key in a URL, where logs and histories keep it.
-func (cfg *DataConfig) checkURLKey(ctx context.Context, presented string) error {
-	key, err := cfg.lookup(ctx, presented)
-	if key.Role == identity.RoleService {
-		return unauthorized("key_in_url", "A service_role key must not be sent in a URL. Send it in the apikey header.")
+// Text that is no key is no secret, or a client could have its own path redacted
+// from the log.
+func (cfg *DataConfig) checkURLKey(ctx context.Context, rec *record.Record, presented string) error {
+	if presented == "" {
+		return nil
 	}
+	key, err := cfg.lookup(ctx, presented)
 	if errors.Is(err, ErrUnknownKey) {
 		return nil
+	}
+	rec.AddSecret(presented)
+	if key.Role == identity.RoleService {
+		return unauthorized("key_in_url", "A service_role key must not be sent in a URL. Send it in the apikey header.")
 	}
 	return err
 }
