@@ -3,7 +3,10 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
+
+	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/middleware/problem"
@@ -56,6 +59,24 @@ func (g *gateway) chooseDatabase(r *http.Request) (*transport.Target, error) {
 		return nil, problem.New(http.StatusServiceUnavailable, "no_target", "This project has no database instance yet.")
 	}
 	return p.postgREST, nil
+}
+
+// dropOwnBearer is for public routes, which forward Authorization unchecked. It
+// keeps back an API key or a console token that a client has sent there by habit.
+func (g *gateway) dropOwnBearer(next http.Handler) http.Handler {
+	isOwn := func(authorization string) bool {
+		token := authorization[strings.LastIndexByte(authorization, ' ')+1:]
+		var claims jwt.RegisteredClaims
+		_, _, _ = jwt.NewParser().ParseUnverified(token, &claims) // What is no JWT has no audience.
+		return strings.HasPrefix(token, keyPrefix) || slices.Contains(claims.Audience, g.cfg.ConsoleAudience)
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if slices.ContainsFunc(r.Header.Values("Authorization"), isOwn) {
+			r = r.Clone(r.Context())
+			r.Header.Del("Authorization")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // refuseUnusualSegments leaves no doubt about which table or function a path names.

@@ -55,6 +55,8 @@ type config struct {
 
 	DrainDelay   time.Duration  `group:"Stopping" default:"5s" help:"After SIGTERM, how long /ready fails while requests are still taken. Ctrl-C skips it."`
 	DrainTimeout *time.Duration `group:"Stopping" placeholder:"DURATION" help:"How long open requests then have to finish. Default: the longest budget."`
+
+	unknownVariables []string
 }
 
 // words is a list whose entries hold no spaces, so it may be separated in any usual way.

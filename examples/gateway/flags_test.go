@@ -77,6 +77,24 @@ func TestABadFlagStopsTheStartAndIsNamed(t *testing.T) {
 	assert.Regexp(t, `^gateway: --ip-burst: .*\ngateway: --idle-timeout: .*\n$`, p.stderr.String())
 }
 
+func TestAMisplacedSecretIsNotEchoed(t *testing.T) {
+	t.Parallel()
+	for _, args := range [][]string{{"--user-jwt-secret", sharedSecret, "another " + sharedSecret}, {"--user-jwt-secret", "-" + sharedSecret}} {
+		p := launch(t, append(freePorts(), args...)...)
+		assert.Equal(t, 1, p.wait())
+		assert.Contains(t, p.stderr.String(), "...")
+		assert.NotContains(t, p.stderr.String(), sharedSecret)
+	}
+}
+
+func TestLikelyMistakesAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	assert.Contains(t, start(t, "GATEWAY_CONSOLE_ISUER=staff").stderr.String(), `"names":["GATEWAY_CONSOLE_ISUER"]`)
+	p := launch(t, "token")
+	assert.Zero(t, p.wait())
+	assert.Contains(t, p.stderr.String(), "gateway-state is new")
+}
+
 func TestWhatCannotBeOpenedIsNamedByItsFlag(t *testing.T) {
 	t.Parallel()
 	taken, err := net.Listen("tcp", "127.0.0.1:0")

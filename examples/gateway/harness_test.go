@@ -121,7 +121,7 @@ func (p *process) wait() int {
 
 type logLine struct {
 	Msg, Data, Management, NATS string
-	Route, Code                 string
+	Route, Path, Code           string
 	Status                      int
 }
 

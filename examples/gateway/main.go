@@ -44,29 +44,11 @@ func run(args []string) error {
 	}
 	command, err := parser.Parse(args)
 	if err != nil {
-		return err
+		return withoutValues(err, args)
 	}
 	if err := cli.Config.check(); err != nil {
 		return err
 	}
+	cli.Config.unknownVariables = unknownVariables(parser.Model.Flags)
 	return command.Run(&cli.Config)
-}
-
-// tidyVariables trims our variables, and takes an empty one as not set, which is
-// how Compose and Helm pass a setting that was left out.
-func tidyVariables() error {
-	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		if !strings.HasPrefix(name, "GATEWAY_") {
-			continue
-		}
-		err := os.Unsetenv(name)
-		if value = strings.TrimSpace(value); value != "" {
-			err = os.Setenv(name, value)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

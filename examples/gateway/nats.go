@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -100,8 +101,14 @@ func (l *natsLog) Errorf(format string, v ...any) {
 	l.log.Error("NATS server", "error", fmt.Sprintf(format, v...))
 }
 
-// Its warnings are advice on configuration files, which an embedded server has none of.
-func (*natsLog) Warnf(string, ...any)   {}
-func (*natsLog) Noticef(string, ...any) {}
-func (*natsLog) Debugf(string, ...any)  {}
-func (*natsLog) Tracef(string, ...any)  {}
+// Noticef passes on the one notice that explains an outage: a service that stopped reading.
+func (l *natsLog) Noticef(format string, v ...any) {
+	if strings.Contains(format, "Slow Consumer") {
+		l.Errorf(format, v...)
+	}
+}
+
+// Its warnings are mostly advice on configuration files, which an embedded server has none of.
+func (*natsLog) Warnf(string, ...any)  {}
+func (*natsLog) Debugf(string, ...any) {}
+func (*natsLog) Tracef(string, ...any) {}

@@ -55,6 +55,7 @@ func (g *gateway) loadProject(ctx context.Context, id string) (placement, error)
 	if err != nil {
 		return placement{}, err
 	}
+	// Not Dedicated: five slow queries of any visitor would then shut the whole project out.
 	target.StripPrefix = "/v1/db"
 	return placement{engine: p.Engine, postgREST: target}, nil
 }

@@ -77,7 +77,7 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 
 	dataOnly = []plane.Group{{
 		Routes:  plane.Routes{"GET /v1/auth/.well-known/jwks.json": to("auth"), "POST /v1/auth/signup": to("auth")},
-		Timeout: timeout, Data: public,
+		Timeout: timeout, Data: public, Middleware: []plane.Middleware{g.dropOwnBearer},
 	}, {
 		Routes: g.files.PublicRoutes(),
 		Kind:   middleware.Stream, Timeout: timeout, IdleTimeout: idle, Data: public,

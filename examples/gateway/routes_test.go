@@ -190,6 +190,27 @@ func TestBackendsLearnTheCallerAndNoCredential(t *testing.T) {
 	}
 }
 
+func TestAPublicRouteForwardsEveryBearerButOurOwn(t *testing.T) {
+	t.Parallel()
+	p, b := startWithBackends(t)
+	n := p.newTenant("postgres")
+	user := userToken("ann", n.project)
+	for token, forwarded := range map[string]string{
+		"an-invitation": "Bearer an-invitation", user: "Bearer " + user, n.serviceKey: "", consoleToken("owen"): "",
+	} {
+		send(t, "POST", p.data+"/v1/auth/signup", "{}", bearer(token)).is(t, 200, "")
+		assert.Equal(t, forwarded, b.takeOne().header.Get("Authorization"))
+	}
+}
+
+func TestAClientCannotHaveItsPathRedacted(t *testing.T) {
+	t.Parallel()
+	p, _ := startWithBackends(t)
+	const path = "/v1/db/customers"
+	send(t, "DELETE", p.data+path+"?apikey="+path, "", p.newTenant("mongodb").anon()).is(t, 200, "")
+	assert.Equal(t, path, p.waitForLog(func(l logLine) bool { return l.Route == "/v1/db/" }).Path)
+}
+
 func TestAMissingBackendIs503AndNeverAnother(t *testing.T) {
 	t.Parallel()
 	p, b := start(t), &backends{t: t}

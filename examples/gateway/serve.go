@@ -18,7 +18,11 @@ type serveCommand struct{}
 func (serveCommand) Run(cfg *config) error {
 	ctx, stop := untilSignal()
 	defer stop()
-	return serve(ctx, cfg, newLogger(cfg.LogFormat), os.Stdout)
+	log := newLogger(cfg.LogFormat)
+	if cfg.unknownVariables != nil {
+		log.Warn("ignoring variables that match no flag", "names", cfg.unknownVariables)
+	}
+	return serve(ctx, cfg, log, os.Stdout)
 }
 
 func newLogger(format string) *slog.Logger {

@@ -12,6 +12,9 @@ import (
 	"github.com/biplane/biplane/middleware/identity"
 )
 
+// keyPrefix lets secret scanners, and the gateway itself, tell a key on sight.
+const keyPrefix = "bp_"
+
 // maxKeysInGrace never stands in the way of a rotation without grace.
 const maxKeysInGrace = 100
 
@@ -59,7 +62,7 @@ func issueKeys(ctx context.Context, tx *sql.Tx, project string) (keys projectKey
 }
 
 func issueKey(ctx context.Context, tx *sql.Tx, project, role string) (string, error) {
-	key := newID("bp_" + role)
+	key := newID(keyPrefix + role)
 	_, err := tx.ExecContext(ctx, `INSERT INTO api_keys (id, project_id, role, digest, created_at) VALUES ($1, $2, $3, $4, $5)`,
 		newID("key"), project, role, keyDigest(key), time.Now().UnixMilli())
 	return key, err

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -23,6 +24,9 @@ func (t *tokenCommand) Run(cfg *config) error {
 		blame("--ttl", unless(t.TTL > 0, "must be above 0")),
 	); err != nil {
 		return err
+	}
+	if _, err := os.Stat(cfg.StateDir); err != nil {
+		fmt.Fprintf(os.Stderr, "gateway: %s is new. Unless you gave a secret, only a gateway with this --state-dir will take the token.\n", cfg.StateDir)
 	}
 	state, err := openStateDir(cfg.StateDir)
 	if err != nil {
