@@ -6,12 +6,11 @@ import (
 	"errors"
 	"hash"
 	"io"
-	"mime"
 	"net/http"
 	"strconv"
 	"strings"
 
-	"github.com/biplane/biplane/middleware/problem"
+	"github.com/biplane/biplane/internal/httptext"
 )
 
 const chunkType = "application/offset+octet-stream"
@@ -28,18 +27,23 @@ type chunk struct {
 	digest   []byte
 }
 
-func isChunk(r *http.Request) bool {
-	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	return mediaType == chunkType
+// hasType looks past the parameters, so that a fault in those cannot change what a body is taken for.
+func hasType(r *http.Request, mediaType string) bool {
+	name, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	return strings.EqualFold(strings.TrimSpace(name), mediaType)
 }
 
-// parseChunk reads all but the offset, which a POST does not have.
+// parseChunk reads all but the offset, which a creation does not have.
 func parseChunk(r *http.Request) (c chunk, err error) {
-	if !isChunk(r) && (r.ContentLength != 0 || tusMethod(r) == http.MethodPatch) {
-		return c, problem.New(http.StatusUnsupportedMediaType, "bad_content_type", "Send an upload's bytes as "+chunkType+".")
-	}
 	if c, err = bodyChunk(r); err != nil {
 		return c, err
+	}
+	if !hasType(r, chunkType) {
+		// A proxy may pass on a creation that has no body as one of unknown length.
+		if tusMethod(r) == http.MethodPatch || c.length > 0 || hasMore(c.body) {
+			return c, badContentType("Send an upload's bytes as " + chunkType + ".")
+		}
+		c.length = 0
 	}
 	c.size, err = headerNumber(r.Header, "Upload-Length")
 	return c, err
@@ -48,8 +52,10 @@ func parseChunk(r *http.Request) (c chunk, err error) {
 // bodyChunk returns the request's body, with its checksum if it has one.
 func bodyChunk(r *http.Request) (chunk, error) {
 	c := chunk{body: r.Body, length: r.ContentLength}
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
-		return c, problem.New(http.StatusUnsupportedMediaType, "bad_content_type", "Send the file's own bytes, with no Content-Encoding.")
+	for encoding := range httptext.Elements(r.Header.Values("Content-Encoding")) {
+		if !strings.EqualFold(encoding, "identity") {
+			return c, badContentType("Send the file's own bytes, with no Content-Encoding.")
+		}
 	}
 	values := r.Header.Values("Upload-Checksum")
 	if len(values) == 0 {

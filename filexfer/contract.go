@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"mime"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -67,7 +68,10 @@ const (
 	maxObjectSize = 1 << 50
 )
 
-var className = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
+var (
+	className       = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
+	trustedProducer = regexp.MustCompile(`(?i)trusted[\W_]*producer`)
+)
 
 func (c *Contract) maxSegments() int64 { return c.MaxSize/minChunk + spareSegments }
 
@@ -90,16 +94,24 @@ func (c Contract) checked() (*Contract, error) {
 		c.Types[i], known = standardType(c.Types[i])
 		refuseIf(!known, "the type %q cannot be recognised by content", typed)
 	}
-	refuseIf(slices.Contains(c.Checks, nil), "one of its Checks is nil")
+	refuseIf(slices.ContainsFunc(c.Checks, isNil), "one of its Checks is nil")
 	refuseIf(c.MaxSize <= 0 || c.MaxSize > maxObjectSize, "its MaxSize must be from 1 byte to 1 PiB")
 	for _, name := range c.RequiredMetadata {
 		refuseIf(!slices.Contains(metadataNames(), name), "only filename, filetype and sha256 can be required, not %q", name)
 	}
 	refuseIf(c.UploadTTL <= 0, "it has no UploadTTL")
 	refuseIf((c.Scanner == nil) == (c.NoScanReason == ""), "give it a Scanner, or a NoScanReason")
-	refuseIf(strings.Contains(strings.ToLower(c.NoScanReason), TrustedProducer) && (c.Public || c.Inline),
+	refuseIf(c.Scanner != nil && isNil(c.Scanner), "its Scanner is a nil %T", c.Scanner)
+	refuseIf(trustedProducer.MatchString(c.NoScanReason) && (c.Public || c.Inline),
 		"a trusted producer is no reason to leave a public or inline class unscanned")
 	refuseIf(c.Public && c.Retention == 0, "it is Public, so it must state its Retention")
 	refuseIf(c.Retention < 0 && c.Retention != UntilDeleted, "its Retention is negative")
 	return &c, errors.Join(faults...)
+}
+
+// isNil also finds a nil pointer or function inside an interface, which would
+// otherwise fail only at the first upload.
+func isNil[T any](value T) bool {
+	v := reflect.ValueOf(value)
+	return !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
 }

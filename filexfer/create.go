@@ -29,12 +29,8 @@ func (c *class) createUpload(w http.ResponseWriter, r *http.Request) error {
 	} else {
 		err = c.create(ctx, u)
 	}
-	// A repeated request may find that its bytes are there already.
-	if err == nil && (u.ended() || u.finishing() || u.State == active && u.Offset == 0 && chunk.length != 0) {
-		if u.finishing() {
-			chunk.offset, chunk.length, chunk.checksum = u.Offset, 0, nil
-		}
-		u, err = c.append(ctx, u, chunk)
+	if err == nil {
+		u, err = c.writeFirst(ctx, u, chunk)
 	}
 	if err != nil {
 		if key == "" && u.Rejection == nil {
@@ -48,11 +44,30 @@ func (c *class) createUpload(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
+// writeFirst stores a creation's bytes. A repeated request may find them there
+// already, or lose a race to its twin, and is then told how the upload stands.
+func (c *class) writeFirst(ctx context.Context, u *upload, first chunk) (*upload, error) {
+	var err error
+	if u.State == active && u.Offset == 0 && (first.length != 0 || first.checksum != nil) {
+		u, err = c.write(ctx, u, first)
+	}
+	if status := statusOf(err); status == http.StatusConflict || status == http.StatusLocked {
+		err = nil
+	}
+	if err == nil && u.ended() {
+		return u, u.gone()
+	}
+	return c.settle(ctx, u, err)
+}
+
 // parseCreation refuses all that can be refused before anything is stored.
 func (c *class) parseCreation(r *http.Request) (*upload, chunk, error) {
 	chunk, err := parseChunk(r)
 	if err != nil {
 		return nil, chunk, err
+	}
+	if r.Header.Get("Upload-Concat") != "" {
+		return nil, chunk, badRequest("The concatenation extension is not supported. Turn parallel uploads off.")
 	}
 	deferred := r.Header.Get("Upload-Defer-Length")
 	if deferred != "" && deferred != "1" || (deferred == "1") == (chunk.size != nil) {
@@ -60,9 +75,6 @@ func (c *class) parseCreation(r *http.Request) (*upload, chunk, error) {
 	}
 	if len(r.Header.Get("Idempotency-Key")) > maxIdempotencyKey {
 		return nil, chunk, badRequest("The Idempotency-Key is over the limit of %d bytes.", maxIdempotencyKey)
-	}
-	if r.Header.Get("Upload-Concat") != "" {
-		return nil, chunk, badRequest("The concatenation extension is not supported. Turn parallel uploads off.")
 	}
 	u := c.newUpload(r.Context())
 	if u.Metadata, err = parseMetadata(r.Header); err != nil {
@@ -74,7 +86,10 @@ func (c *class) parseCreation(r *http.Request) (*upload, chunk, error) {
 	if err := c.checkChunk(u, chunk); err != nil {
 		return nil, chunk, err
 	}
-	u.Size = chunk.size
+	// An empty upload is whole from the moment that it is stored.
+	if u.Size = chunk.size; u.finishing() && hasMore(chunk.body) {
+		return nil, chunk, pastLength(0)
+	}
 	return u, chunk, nil
 }
 
@@ -111,20 +126,13 @@ type keyRecord struct {
 
 // createOnce returns the upload of an earlier request with this key, or else stores u.
 func (c *class) createOnce(ctx context.Context, u *upload, key string) (*upload, error) {
-	parameters := digestOf(encode(u.Size), u.Metadata.Filename, u.Metadata.Filetype, u.Metadata.SHA256)
-	id := keyPrefix + digestOf(u.project, u.class, u.owner, key)
-	r, err := c.records.Get(ctx, id)
-	if errors.Is(err, ErrNotFound) {
-		if err := c.checkRoom(ctx, u); err != nil {
-			return u, err
-		}
-		r = Record{ID: id, Version: 1, Project: u.project, Due: u.CreatedAt.Add(endedFor), Data: encode(keyRecord{u.id, parameters})}
-		if err = c.records.Put(ctx, r); errors.Is(err, ErrConflict) {
-			r, err = c.records.Get(ctx, id)
-		}
-	}
+	parameters := digestOf(append(u.Metadata.pairs(), encode(u.Size))...)
+	r, err := c.claim(ctx, u, Record{
+		ID: keyPrefix + digestOf(u.project, u.class, u.owner, key), Version: 1, Project: u.project,
+		Due: u.CreatedAt.Add(endedFor), Data: encode(keyRecord{u.id, parameters}),
+	})
 	if err != nil {
-		return u, storeProblem(err)
+		return u, err
 	}
 	first, err := decode[keyRecord](r)
 	if err != nil {
@@ -143,6 +151,22 @@ func (c *class) createOnce(ctx context.Context, u *upload, key string) (*upload,
 		return u, storeProblem(err)
 	}
 	return existing, nil
+}
+
+// claim stores a key's record, unless another request has, and returns the one that stands.
+func (c *class) claim(ctx context.Context, u *upload, key Record) (Record, error) {
+	// Room is looked at first: if a twin's upload took the last place, its key is there by now.
+	noRoom := c.checkRoom(ctx, u)
+	r, err := c.records.Get(ctx, key.ID)
+	if errors.Is(err, ErrNotFound) {
+		if noRoom != nil {
+			return r, noRoom
+		}
+		if r, err = key, c.records.Put(ctx, key); errors.Is(err, ErrConflict) {
+			r, err = c.records.Get(ctx, key.ID)
+		}
+	}
+	return r, storeProblem(err)
 }
 
 // digestOf hashes a list of texts, so that no other list gives the same bytes.

@@ -5,17 +5,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/biplane/biplane/middleware/problem"
 )
 
-const (
-	maxRanges = 32
-	// publicMaxAge is how long a cache may go on serving an object that has been deleted.
-	publicMaxAge = time.Hour
-)
+// publicMaxAge is how long a cache may go on serving an object that has been deleted.
+const publicMaxAge = time.Hour
 
 func (c *class) getObject(w http.ResponseWriter, r *http.Request) error {
 	u, err := c.findFor(r.Context(), Read, r.PathValue("id"))
@@ -45,9 +41,6 @@ func (c *class) download(w http.ResponseWriter, r *http.Request, u *upload, inli
 		return notFound()
 	}
 	h := w.Header()
-	if strings.Count(r.Header.Get("Range"), ",") >= maxRanges {
-		return badRange(h, u, fmt.Sprintf("A request may ask for at most %d ranges.", maxRanges))
-	}
 	h.Set("Content-Type", u.MediaType)
 	h.Set("Content-Disposition", disposition(inline, u.Metadata.Filename))
 	h.Set("Etag", `"`+u.SHA256+`"`)
@@ -58,7 +51,7 @@ func (c *class) download(w http.ResponseWriter, r *http.Request, u *upload, inli
 
 	content := c.open(r.Context(), u)
 	out := &sender{ResponseWriter: w, content: content}
-	http.ServeContent(out, r, "", time.Time{}, io.NewSectionReader(content, 0, u.Offset))
+	http.ServeContent(out, restate(r, u.Offset), "", time.Time{}, io.NewSectionReader(content, 0, u.Offset))
 	switch err := content.close(); {
 	case err != nil:
 		h.Del("Content-Range")
@@ -66,15 +59,11 @@ func (c *class) download(w http.ResponseWriter, r *http.Request, u *upload, inli
 	case out.status == http.StatusPreconditionFailed:
 		return problem.New(http.StatusPreconditionFailed, "precondition_failed", "The object is not the version that If-Match names.")
 	case out.status >= http.StatusBadRequest:
-		return badRange(h, u, fmt.Sprintf("The range is malformed, or outside the object's %d bytes.", u.Offset))
+		h.Set("Content-Range", fmt.Sprintf("bytes */%d", u.Offset))
+		return badRange(r, u.Offset)
 	}
 	out.begin()
 	return out.err
-}
-
-func badRange(h http.Header, u *upload, message string) error {
-	h.Set("Content-Range", fmt.Sprintf("bytes */%d", u.Offset))
-	return problem.New(http.StatusRequestedRangeNotSatisfiable, "bad_range", message)
 }
 
 // sender stands between [http.ServeContent] and the client. It holds the status

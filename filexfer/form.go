@@ -6,6 +6,8 @@ import (
 	"io"
 	"mime"
 	"mime/multipart"
+	"slices"
+	"strings"
 )
 
 const (
@@ -36,14 +38,17 @@ func (b *formBody) Read(p []byte) (int, error) {
 		return 0, b.err
 	}
 	n, err := b.Reader.Read(p)
-	if b.allowance -= int64(n); err != nil && !errors.Is(err, io.EOF) {
-		b.err = err
+	if b.allowance -= int64(n); errors.Is(err, io.EOF) {
+		// The parser would take an EOF among a part's headers for the end of the form.
+		return n, io.ErrUnexpectedEOF
 	}
+	b.err = err
 	return n, err
 }
 
 // openForm reads up to the file.
 func openForm(body io.Reader, boundary string, m *metadata) (*form, error) {
+	body = io.MultiReader(body, strings.NewReader("\r\n")) // The last line need not have an end.
 	f := &form{body: &formBody{Reader: body, allowance: maxFormOverhead}}
 	f.parts = multipart.NewReader(f.body, boundary)
 	var err error
@@ -52,6 +57,9 @@ func openForm(body io.Reader, boundary string, m *metadata) (*form, error) {
 	}
 	if f.file == nil {
 		return nil, badRequest("The form has no file.")
+	}
+	if !slices.Contains([]string{"", "binary", "8bit", "7bit"}, strings.ToLower(f.file.Header.Get("Content-Transfer-Encoding"))) {
+		return nil, badContentType("Send the file's own bytes, with no Content-Transfer-Encoding.")
 	}
 	return f, nil
 }
@@ -96,12 +104,18 @@ func (f *form) nextFile(m *metadata) (*multipart.Part, error) {
 		if f.count++; f.count > maxFormParts {
 			return nil, badRequest("The form is over the limit of %d parts.", maxFormParts)
 		}
-		if _, named := filenameOf(part); named || part.FormName() == "file" {
+		name, named := filenameOf(part)
+		if name != "" || !named && part.FormName() == "file" {
 			return part, nil
 		}
 		value, err := io.ReadAll(io.LimitReader(part, maxLabel+1))
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, f.explain()
+		case named && len(value) > 0:
+			return nil, m.set("filename", name) // That refuses it, for being empty.
+		case named:
+			continue // An input at which no file was chosen.
 		}
 		if err := m.set(part.FormName(), string(value)); err != nil {
 			return nil, err
@@ -113,7 +127,8 @@ func (f *form) nextFile(m *metadata) (*multipart.Part, error) {
 func filenameOf(part *multipart.Part) (name string, named bool) {
 	_, parameters, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
 	name, named = parameters["filename"]
-	return name, named
+	// These three, and no others, are escaped by browsers and by curl.
+	return strings.NewReplacer("%22", `"`, "%0D", "\r", "%0A", "\n").Replace(name), named
 }
 
 func (f *form) explain() error {

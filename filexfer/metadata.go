@@ -3,6 +3,7 @@ package filexfer
 import (
 	"encoding/base64"
 	"encoding/hex"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -63,23 +64,32 @@ func parseMetadata(h http.Header) (metadata, error) {
 	if len(m.Header) > maxMetadata {
 		return m, badMetadata("Upload-Metadata is over the limit of %d bytes.", maxMetadata)
 	}
-	seen := map[string]bool{}
+	values := map[string]string{}
 	for pair := range httptext.Elements([]string{m.Header}) {
 		key, encoded, _ := strings.Cut(pair, " ")
 		value, err := decodeBase64(encoded)
 		if err != nil {
 			return m, badMetadata("In Upload-Metadata, the value of %.40q is not base64.", key)
 		}
-		if seen[key] {
+		if _, seen := values[key]; seen {
 			return m, badMetadata("Upload-Metadata has the key %.40q twice.", key)
 		}
-		seen[key] = true
-		if err := m.set(key, string(value)); err != nil {
+		values[key] = string(value)
+	}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		// "fileType" stands for "filetype", but beside it is the application's own.
+		if _, exact := values[strings.ToLower(key)]; exact && key != strings.ToLower(key) {
+			continue
+		}
+		if err := m.set(key, values[key]); err != nil {
 			return m, err
 		}
 	}
 	return m, nil
 }
+
+// pairs returns all that Upload-Metadata said, in one order whatever the client's was.
+func (m *metadata) pairs() []string { return slices.Sorted(httptext.Elements([]string{m.Header})) }
 
 // decodeBase64 takes the standard alphabet, with or without padding.
 func decodeBase64(text string) ([]byte, error) {

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/biplane/biplane/internal/urlpath"
 )
 
 const (
@@ -66,7 +68,7 @@ func (c *class) listObjects(w http.ResponseWriter, r *http.Request) error {
 // parseListing scopes the query by the caller alone, so a forged cursor can only
 // move within what they may list.
 func (c *class) parseListing(r *http.Request) (Query, error) {
-	access, params := asking(r.Context(), ListAll), r.URL.Query()
+	access := asking(r.Context(), ListAll)
 	q := Query{Project: access.Caller.Project, Class: c.Class, Shelf: shelfObjects}
 	all, err := c.may(r.Context(), access, nil)
 	if err == nil && !all {
@@ -75,10 +77,10 @@ func (c *class) parseListing(r *http.Request) (Query, error) {
 	if err != nil {
 		return q, err
 	}
-	if q.Limit, err = strconv.Atoi(cmp.Or(params.Get("limit"), strconv.Itoa(defaultPage))); err != nil || q.Limit < 1 || q.Limit > maxPage {
+	if q.Limit, err = strconv.Atoi(cmp.Or(queryValue(r, "limit"), strconv.Itoa(defaultPage))); err != nil || q.Limit < 1 || q.Limit > maxPage {
 		return q, badRequest("The limit must be from 1 to %d.", maxPage)
 	}
-	if cursor := params.Get("cursor"); cursor != "" {
+	if cursor := queryValue(r, "cursor"); cursor != "" {
 		var rank string
 		rank, q.AfterID, _ = strings.Cut(cursor, "-")
 		if q.AfterRank, err = strconv.ParseInt(rank, 36, 64); err != nil || !idPattern.MatchString(q.AfterID) {
@@ -86,6 +88,13 @@ func (c *class) parseListing(r *http.Request) (Query, error) {
 		}
 	}
 	return q, nil
+}
+
+// queryValue keeps a malformed value, to be refused. [net/url.URL.Query] drops it,
+// and a client with a damaged cursor would then get the first page for ever.
+func queryValue(r *http.Request, name string) string {
+	values, _ := urlpath.CutParam(r.URL.RawQuery, name)
+	return strings.Join(values, ",")
 }
 
 func (c *class) deleteObject(w http.ResponseWriter, r *http.Request) error {

@@ -51,7 +51,7 @@ func (c *class) parseOneShot(r *http.Request, m *metadata) (chunk, *form, error)
 		return chunk, nil, err
 	}
 	mediaType, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	if mediaType == "multipart/form-data" {
+	if hasType(r, "multipart/form-data") {
 		if chunk.length > c.MaxSize+maxFormOverhead {
 			return chunk, nil, c.tooLarge()
 		}

@@ -81,7 +81,7 @@ func op(summary string, parameters ...string) *operation {
 	for _, name := range parameters {
 		o.Parameters = append(o.Parameters, ref("parameters", name))
 	}
-	return o.refuses(400, 401, 403, 404, 408, 413, 429, 500, 502, 503, 504)
+	return o.refuses(400, 401, 403, 404, 408, 413, 429, 499, 500, 502, 503, 504)
 }
 
 func (o *operation) takes(content map[string]mediaType) *operation {
@@ -90,11 +90,15 @@ func (o *operation) takes(content map[string]mediaType) *operation {
 }
 
 func (o *operation) answers(status int, description string, content map[string]mediaType, headers ...string) *operation {
-	m := &message{Description: description, Content: content, Headers: map[string]reference{}}
+	o.Responses[strconv.Itoa(status)] = &message{Description: description, Content: content, Headers: map[string]reference{}}
+	return o.with(status, headers...)
+}
+
+// with adds headers to the answer of that status.
+func (o *operation) with(status int, headers ...string) *operation {
 	for _, name := range headers {
-		m.Headers[name] = ref("headers", name)
+		o.Responses[strconv.Itoa(status)].Headers[name] = ref("headers", name)
 	}
-	o.Responses[strconv.Itoa(status)] = m
 	return o
 }
 

@@ -16,7 +16,6 @@ func (c *class) operations() map[string]*operation {
 	}
 
 	ops := map[string]*operation{
-		"GET /contract":         op("Get this document.").answers(200, "This document.", asJSON("Document")),
 		"OPTIONS /uploads":      describe(),
 		"OPTIONS /uploads/{id}": describe("id"),
 		"POST /uploads": op("Create a tus upload, with or without its first bytes.",
@@ -25,12 +24,13 @@ func (c *class) operations() map[string]*operation {
 			answers(201, "The upload exists. Its id is the last segment of Location.", nil, "Location", "Upload-Offset", "Upload-Expires").
 			refuses(409, 410, 412, 415, 422, 423, 460, 507),
 		"HEAD /uploads/{id}": op("Get the durable offset to resume from. This ends a PATCH that is under way.", "id", "Tus-Resumable").
-			answers(200, "The offset. If it equals the length, the object can be read.", nil, "Upload-Offset", "Upload-Length", "Upload-Expires").
+			answers(200, "The offset. If it equals the length, the object can be read.", nil,
+				"Upload-Offset", "Upload-Length", "Upload-Defer-Length", "Upload-Metadata", "Upload-Expires").
 			refuses(410, 412, 423).never(429, 500, 502, 503, 504),
 		"PATCH /uploads/{id}": op("Add bytes at the upload's offset.", "id", "Tus-Resumable", "Upload-Offset", "Upload-Length", "Upload-Checksum").
 			takes(asBytes(chunkType)).
 			answers(204, "The bytes up to Upload-Offset are durable.", nil, "Upload-Offset", "Upload-Expires").
-			refuses(409, 410, 412, 415, 422, 423, 460, 507).never(429),
+			refuses(409, 410, 412, 415, 422, 423, 460, 507).with(409, "Upload-Offset").never(429),
 		"DELETE /uploads/{id}": op("Abort an upload, or delete the object that it became.", "id", "Tus-Resumable").
 			answers(204, "The upload has ended.", nil).refuses(412, 507),
 		"POST /uploads/{id}": op("Stand for a HEAD, PATCH or DELETE.", "id", "Tus-Resumable", "X-HTTP-Method-Override").
@@ -38,15 +38,16 @@ func (c *class) operations() map[string]*operation {
 			refuses(405, 409, 410, 412, 415, 422, 423, 460, 507),
 		"GET /uploads/{id}": op("Look at an upload, in any state, without disturbing it.", "id").answers(200, "The upload.", asJSON("Upload")),
 
-		"POST /objects": created,
-		"GET /objects": op("List the objects that the caller may read, newest first.", "cursor", "limit").
-			answers(200, "A page. Only a null next_cursor marks the end.", asJSON("Page")),
+		"POST /objects":        created,
 		"DELETE /objects/{id}": op("Delete an object.", "id").answers(204, "The object is gone, and its links are dead.", nil).refuses(507),
 		"POST /objects/{id}/links": op("Make a link by which any holder can read this object.", "id").
 			takes(asJSON("LinkRequest")).answers(201, "The link.", asJSON("Link")).refuses(507),
 		"DELETE /objects/{id}/links/{link}": op("Revoke a link.", "id", "link").answers(204, "The link is dead.", nil).refuses(507),
 	}
 	for _, method := range []string{"GET", "HEAD"} {
+		ops[method+" /contract"] = op("Get this document.").answers(200, "This document.", asJSON("Document"))
+		ops[method+" /objects"] = op("List the objects that the caller may read, newest first.", "cursor", "limit").
+			answers(200, "A page. Only a null next_cursor marks the end.", asJSON("Page"))
 		ops[method+" /objects/{id}"] = c.downloadOperation("Download an object.", "id")
 		ops[method+" /links/{token}"] = c.downloadOperation("Download an object by a link, with no other credential.", "token")
 		if c.Public {
@@ -65,7 +66,7 @@ func (c *class) downloadOperation(summary, name string) *operation {
 		answers(200, "The whole object.", asBytes(types...), "ETag", "Content-Disposition").
 		answers(206, "The ranges asked for.", asBytes(append([]string{"multipart/byteranges"}, types...)...), "ETag", "Content-Disposition").
 		answers(304, "The client has this version.", nil, "ETag").
-		refuses(412, 416)
+		refuses(412, 416).with(416, "Content-Range")
 }
 
 func refusalMeaning(status int) string {
@@ -86,6 +87,7 @@ func refusalMeaning(status int) string {
 		423: "The file is being checked, or a fault is passing. Try the same request again.",
 		429: "A rate limit is used up, or the caller has too many open uploads or links.",
 		460: "The chunk does not match its Upload-Checksum. The offset is unchanged.",
+		499: "The client closed its side of the connection before the answer.",
 		500: "The server failed.",
 		502: "The server stopped during the request.",
 		503: "A store or a check is unavailable. Try again.",

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,8 +19,9 @@ const statusChecksumMismatch = 460
 // passing fault into 423 where a tus client would otherwise lose its upload: after
 // any other failed HEAD it starts again from zero, and after a 429 to PATCH it gives up.
 func RefusalStatus(r *http.Request, status int) int {
-	segments := strings.Split(r.URL.Path, "/")
-	if len(segments) < 2 || segments[len(segments)-2] != "uploads" {
+	parent, last := path.Split(r.URL.Path)
+	// A class may be named "uploads" too.
+	if !strings.HasSuffix(parent, "/uploads/") || slices.Contains([]string{"", "contract", "objects", "uploads"}, last) {
 		return status
 	}
 	method := tusMethod(r)
@@ -31,6 +34,15 @@ func RefusalStatus(r *http.Request, status int) int {
 
 func notFound() error {
 	return problem.New(http.StatusNotFound, "not_found", "There is no such upload, object or link.")
+}
+
+func wrongMethod(h http.Header, allowed, message string) error {
+	h.Set("Allow", allowed)
+	return problem.New(http.StatusMethodNotAllowed, "method_not_allowed", message)
+}
+
+func badContentType(message string) error {
+	return problem.New(http.StatusUnsupportedMediaType, "bad_content_type", message)
 }
 
 func forbidden(action Action) error {

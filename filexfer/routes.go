@@ -3,6 +3,7 @@ package filexfer
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/biplane/biplane/internal/record"
@@ -11,6 +12,8 @@ import (
 
 // handler returns an error only if it has not answered, or could not finish its answer.
 type handler func(w http.ResponseWriter, r *http.Request) error
+
+const anyRoute = "/"
 
 type route struct {
 	pattern string
@@ -52,9 +55,22 @@ func (s *Service) mount(c *class) {
 // middleware.StreamBudget to end stalled transfers.
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if rec := record.From(r.Context()); rec != nil && strings.Contains(r.URL.Path, "/links/") {
-		rec.HidePath = true // Also when the link is mistyped, or used with the wrong method.
+		rec.HidePath = true // Also when the ServeMux answers by itself, with a redirect.
 	}
 	s.mux.ServeHTTP(w, r)
+}
+
+// noRoute answers with a problem, where a ServeMux would in plain text.
+func (s *Service) noRoute(w http.ResponseWriter, r *http.Request) error {
+	record.From(r.Context()).HidePath = true // It may be a mistyped link.
+	allowed := slices.DeleteFunc([]string{"DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST"}, func(method string) bool {
+		_, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL})
+		return pattern == anyRoute
+	})
+	if len(allowed) == 0 {
+		return problem.New(http.StatusNotFound, "not_found", "There is no such class of files, or it has no such route.")
+	}
+	return wrongMethod(w.Header(), strings.Join(allowed, ", "), "This route does not take that method.")
 }
 
 // Routes returns the routes that need a caller, for a streaming group on either

@@ -98,6 +98,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		s.classes[c.Class] = c
 		s.mount(c)
 	}
+	s.mux.Handle(anyRoute, serve(s.noRoute))
 	s.ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.background.Go(s.sweepUntilClosed)
 	return s, nil
@@ -142,7 +143,8 @@ func (cfg *Config) check() ([]*Contract, error) {
 	}
 
 	refuseIf(len(contracts) == 0, "there are no Classes")
-	refuseIf(cfg.Blobs == nil || cfg.Records == nil, "both stores, Blobs and Records, are required")
+	refuseIf(isNil(cfg.Blobs) || isNil(cfg.Records), "both stores, Blobs and Records, are required")
+	refuseIf(isNil(cfg.Authorizer), "the Authorizer holds a nil value: leave it out for the default")
 	refuseIf(len(cfg.LinkSecrets) == 0 || slices.ContainsFunc(cfg.LinkSecrets, func(s string) bool { return len(s) < minLinkSecret }),
 		"give LinkSecrets of 32 bytes or more")
 	refuseIf(!plainPath.MatchString(cfg.Prefix), "the Prefix must be a plain path, such as /v1/files")

@@ -52,8 +52,7 @@ func (c *class) serveUpload(w http.ResponseWriter, r *http.Request) error {
 	case http.MethodDelete:
 		return c.terminateUpload(w, r)
 	}
-	w.Header().Set("Allow", "GET, HEAD, PATCH, DELETE, OPTIONS")
-	return problem.New(http.StatusMethodNotAllowed, "method_not_allowed", "A POST here needs X-HTTP-Method-Override: PATCH, HEAD or DELETE.")
+	return wrongMethod(w.Header(), "DELETE, GET, HEAD, OPTIONS, PATCH", "A POST here needs X-HTTP-Method-Override: PATCH, HEAD or DELETE.")
 }
 
 func setProgress(h http.Header, u *upload) {
@@ -129,7 +128,8 @@ func (c *class) patchUpload(w http.ResponseWriter, r *http.Request) error {
 	}
 	chunk.offset = *offset
 
-	u, err = c.append(r.Context(), u, chunk)
+	u, err = c.write(r.Context(), u, chunk)
+	u, err = c.settle(r.Context(), u, err)
 	if err == nil || statusOf(err) == http.StatusConflict {
 		setProgress(w.Header(), u)
 	}
@@ -139,9 +139,8 @@ func (c *class) patchUpload(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-// append writes a chunk, and finishes the upload if that was its last.
-func (c *class) append(ctx context.Context, u *upload, chunk chunk) (*upload, error) {
-	u, err := c.write(ctx, u, chunk)
+// settle follows a write that ended in err, and finishes the upload if it is whole.
+func (c *class) settle(ctx context.Context, u *upload, err error) (*upload, error) {
 	if !u.finishing() {
 		return u, err
 	}
