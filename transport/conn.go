@@ -2,11 +2,15 @@ package transport
 
 import (
 	"bufio"
+	"crypto/tls"
 	"errors"
+	"io"
 	"math"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -25,9 +29,24 @@ type conn struct {
 	peek   func() (quiet bool) // Nil where the socket cannot be peeked at.
 
 	allowance int64 // How much more may be read.
-	wrote     atomic.Bool
-	writeErr  error
 	idleSince time.Time
+
+	writing  sync.Mutex
+	wrote    atomic.Bool
+	writeErr error
+}
+
+// underTLS notes whether TLS read its socket to the end. It does not if the peer
+// sent a closure alert, and crypto/tls reports both as a plain EOF.
+type underTLS struct {
+	net.Conn
+	exhausted bool
+}
+
+func (u *underTLS) Read(p []byte) (int, error) {
+	n, err := u.Conn.Read(p)
+	u.exhausted = n == 0 && errors.Is(err, io.EOF)
+	return n, err
 }
 
 func newConn(to upstream, socket, stream net.Conn) *conn {
@@ -55,6 +74,8 @@ func (c *conn) limitReads(limited bool) {
 // Write notes whether any byte of the exchange may have left. It assumes so while
 // a write is under way. TLS counts only whole records, and so does its peer.
 func (c *conn) Write(p []byte) (int, error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
 	before := c.wrote.Swap(true)
 	n, err := c.stream.Write(p)
 	if err != nil {
@@ -66,6 +87,19 @@ func (c *conn) Write(p []byte) (int, error) {
 
 // close skips TLS's farewell, which can block.
 func (c *conn) close() { _ = c.socket.Close() }
+
+// endedInOrder closes a connection that has given EOF, and reports whether the
+// upstream meant that as the end: RFC 9112 sections 8 and 9.8.
+func (c *conn) endedInOrder() bool {
+	c.close()
+	if secure, ok := c.stream.(*tls.Conn); ok {
+		return !secure.NetConn().(*underTLS).exhausted
+	}
+	// The kernel reports a reset once. If a write got it, the read saw only EOF.
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return !errors.Is(c.writeErr, syscall.ECONNRESET)
+}
 
 // usable reports whether an idle connection is open and silent. Bytes that nobody
 // asked for would be taken for the next request's reply.

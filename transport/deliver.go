@@ -116,6 +116,12 @@ func (c *call) attempts() error {
 }
 
 func (c *call) checkReply() error {
+	if c.reply == nil {
+		return errors.New("the RoundTripper gave neither a reply nor an error")
+	}
+	if c.reply.Body == nil { // http.Client tolerates this, so RoundTrippers do it.
+		c.reply.Body = http.NoBody
+	}
 	status := c.reply.StatusCode
 	if status != http.StatusSwitchingProtocols {
 		if status < 200 || status > 999 {

@@ -13,12 +13,9 @@ import (
 	"github.com/biplane/biplane/internal/httptext"
 )
 
-const (
-	maxInterim = 32
-	// writeWait is how long a finished reply waits for the writer of a body that has
-	// all been read, before it gives the connection up.
-	writeWait = 50 * time.Millisecond
-)
+// writeWait is how long a finished reply waits for the writer of a body that has
+// all been read, before it gives the connection up.
+const writeWait = 50 * time.Millisecond
 
 // exchange is one request and its reply on one connection. It runs on the caller's
 // goroutine, except that a request body is written concurrently, so that an early
@@ -32,6 +29,7 @@ type exchange struct {
 	outgoing *outgoing   // Nil without a request body.
 	reply    io.Reader
 	reusable bool
+	unframed bool // The reply's body ends when the connection does.
 	finished sync.Once
 	readErr  error
 }
@@ -60,13 +58,24 @@ func (x *exchange) run() (*http.Response, error) {
 		reply.Body = upgraded{c}
 		return reply, nil
 	}
-	x.reusable = !reply.Close && !x.req.Close
+	x.reusable = !reply.Close && !x.req.Close && !claimsForbiddenBody(reply)
+	x.unframed = reply.ContentLength < 0 && len(reply.TransferEncoding) == 0
 	if reply.Body == http.NoBody {
 		x.finish(true)
 	} else {
 		x.reply, reply.Body = reply.Body, x
 	}
 	return reply, nil
+}
+
+// claimsForbiddenBody recognises a 204 whose sender may yet send a body, which
+// would be taken for the next request's reply.
+func claimsForbiddenBody(reply *http.Response) bool {
+	if reply.StatusCode != http.StatusNoContent {
+		return false
+	}
+	length := reply.Header.Get("Content-Length")
+	return len(reply.TransferEncoding) > 0 || length != "" && length != "0"
 }
 
 func writeRequest(c *conn, req *http.Request) error {
@@ -84,10 +93,12 @@ func (w requestWriter) Write(p []byte) (int, error)       { return w.buffered.Wr
 func (w requestWriter) WriteString(s string) (int, error) { return w.buffered.WriteString(s) }
 func (w requestWriter) WriteByte(b byte) error            { return w.buffered.WriteByte(b) }
 
+// readReply bounds interim answers by size, not number: a long job may send a 102
+// every few seconds.
 func (x *exchange) readReply() (*http.Response, error) {
 	x.conn.limitReads(true)
 	defer x.conn.limitReads(false)
-	for range maxInterim + 1 {
+	for {
 		reply, err := http.ReadResponse(x.conn.reader, x.req)
 		if err != nil {
 			return nil, err
@@ -107,7 +118,6 @@ func (x *exchange) readReply() (*http.Response, error) {
 			return nil, err
 		}
 	}
-	return nil, fmt.Errorf("the reply has over %d interim answers", maxInterim)
 }
 
 // checkFields refuses "Content-Length : 5". net/http keeps such a name, with its
@@ -154,6 +164,9 @@ func (x *exchange) Read(p []byte) (int, error) {
 		return 0, x.readErr // The connection may be another exchange's by now.
 	}
 	n, err := x.reply.Read(p)
+	if errors.Is(err, io.EOF) && x.unframed && !x.conn.endedInOrder() {
+		err = io.ErrUnexpectedEOF
+	}
 	if err != nil {
 		whole := err == io.EOF //nolint:errorlint // Only the bare value is a clean end.
 		x.finish(whole)

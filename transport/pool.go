@@ -76,7 +76,8 @@ func (p *Pool) Target(rawURL string) (*Target, error) {
 		return nil, errors.New("an upstream's port must be from 1 to 65535")
 	}
 	u.Host = strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(u.Host), ":"), ":"+defaultPort(u.Scheme))
-	u.Path, u.RawPath, u.ForceQuery = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/"), false
+	u.RawPath, u.ForceQuery = strings.TrimRight(u.EscapedPath(), "/"), false
+	u.Path, _ = url.PathUnescape(u.RawPath) // EscapedPath gives only valid escapes.
 	return &Target{Name: u.String(), URL: u, Transport: p}, nil
 }
 
@@ -109,6 +110,9 @@ func (p *Pool) Close() {
 }
 
 func (p *Pool) get(ctx context.Context, u *url.URL) (*conn, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	to := upstream{u.Scheme, u.Host}
 	for c := p.takeIdle(to); c != nil; c = p.takeIdle(to) {
 		if time.Since(c.idleSince) < p.cfg.IdleTimeout && c.usable() {
@@ -133,7 +137,7 @@ func (p *Pool) dial(ctx context.Context, u *url.URL) (*conn, error) {
 	if u.Scheme == "https" {
 		config := p.cfg.TLS.Clone()
 		config.ServerName = cmp.Or(config.ServerName, u.Hostname())
-		secure := tls.Client(socket, config)
+		secure := tls.Client(&underTLS{Conn: socket}, config)
 		if err := secure.HandshakeContext(ctx); err != nil {
 			_ = socket.Close()
 			return nil, err

@@ -23,6 +23,10 @@ func (c *call) relay() error {
 	if h["Content-Type"] == nil {
 		h["Content-Type"] = nil // Or net/http would guess one.
 	}
+	if reply.StatusCode == http.StatusNoContent || reply.StatusCode == http.StatusNotModified {
+		// net/http drops it only in HTTP/1, and an HTTP/2 client may take the answer as cut.
+		delete(h, "Content-Length")
+	}
 	if announced := c.replyTrailer(); len(announced) > 0 {
 		h["Trailer"] = []string{strings.Join(slices.Sorted(maps.Keys(announced)), ", ")}
 	}

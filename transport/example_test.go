@@ -1,0 +1,62 @@
+package transport_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+
+	"github.com/biplane/biplane/breaker"
+	"github.com/biplane/biplane/transport"
+)
+
+func Example() {
+	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintln(w, "storage got", r.RequestURI)
+	}))
+	defer storage.Close()
+
+	pool := transport.NewPool(transport.PoolConfig{})
+	target, err := pool.Target(storage.URL)
+	if err != nil {
+		panic(err)
+	}
+	defer pool.Close()
+	target.StripPrefix = "/v1/storage"
+
+	breakers := breaker.NewRegistry(breaker.Config{})
+	defer breakers.Close()
+	mux := http.NewServeMux()
+	mux.Handle("/v1/storage/", transport.NewProxy(transport.Config{Breakers: breakers}).To(target))
+
+	w := httptest.NewRecorder()
+	mux.ServeHTTP(w, httptest.NewRequest("GET", "/v1/storage/a%2Fb?apikey=secret&width=80", nil))
+	fmt.Print(w.Body)
+	// Output: storage got /a%2Fb?width=80
+}
+
+// A target is chosen for each request. One that cannot be found has no fallback.
+func ExampleResolverFunc() {
+	database := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer database.Close()
+	instances := map[string]string{"acme.example.com": database.URL}
+
+	pool := transport.NewPool(transport.PoolConfig{})
+	defer pool.Close()
+	handler := transport.NewProxy(transport.Config{}).To(transport.ResolverFunc(func(r *http.Request) (*transport.Target, error) {
+		url, found := instances[r.Host]
+		if !found {
+			return nil, errors.New("the project has no database")
+		}
+		return pool.Target(url)
+	}))
+
+	for _, host := range []string{"acme.example.com", "other.example.com"} {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest("GET", "http://"+host+"/todos", nil))
+		fmt.Println(host, w.Code)
+	}
+	// Output:
+	// acme.example.com 200
+	// other.example.com 503
+}
