@@ -42,11 +42,19 @@ func (r *Responder) answer(msg *nats.Msg) {
 	}
 	req = req.WithContext(ctx)
 	recorded := r.record(r.cfg.Handler, req)
-	if recorded.status == 0 && ctx.Err() != nil {
-		return // The handler gave up, which must not look like an empty 200.
+	// A handler whose context ended may have given up at any point, and what it has
+	// written must not look whole.
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		r.cfg.Logger.Warn("dropped a late reply", "request_id", identity.From(ctx).RequestID)
+		return
 	}
 	reply := recorded.message(msg.Reply)
-	if recorded.overflowed || !fits(reply, recorded.limit) {
+	if ctx.Err() != nil || recorded.cut() && !recorded.overflowed {
+		r.cfg.Logger.Warn("reply cut", "request_id", identity.From(ctx).RequestID)
+		refusal := problem.New(http.StatusBadGateway, "outcome_unknown",
+			"The service did not finish its answer. The request may have taken effect.")
+		reply = r.record(refusal, req).message(msg.Reply)
+	} else if recorded.overflowed || !fits(reply, recorded.limit) {
 		r.cfg.Logger.Warn("reply too large", "request_id", identity.From(ctx).RequestID, "limit", recorded.limit)
 		refusal := problem.New(http.StatusBadGateway, "reply_too_large",
 			fmt.Sprintf("The request took effect, but its answer is over the limit of %d bytes.", recorded.limit))
@@ -94,7 +102,7 @@ func (r *Responder) requestOf(msg *nats.Msg) (*http.Request, time.Time, error) {
 
 // record runs a handler. A panic costs one request a 500, and not the process its life.
 func (r *Responder) record(h http.Handler, req *http.Request) (w *recorder) {
-	w = &recorder{header: http.Header{}, limit: r.conn.MaxPayload()}
+	w = &recorder{header: http.Header{}, limit: r.conn.MaxPayload(), head: req.Method == http.MethodHead}
 	defer func() {
 		value := recover()
 		if value == nil {
@@ -104,7 +112,7 @@ func (r *Responder) record(h http.Handler, req *http.Request) (w *recorder) {
 			r.cfg.Logger.Error("handler panicked", "request_id", identity.From(req.Context()).RequestID,
 				"error", fmt.Sprint(value), "stack", string(debug.Stack()))
 		}
-		*w = recorder{header: http.Header{}, limit: w.limit, overflowed: w.overflowed}
+		*w = recorder{header: http.Header{}, limit: w.limit, head: w.head, overflowed: w.overflowed}
 		problem.New(http.StatusInternalServerError, "internal", "The service failed.").ServeHTTP(w, req)
 	}()
 	h.ServeHTTP(w, req)

@@ -184,7 +184,8 @@ func (c *Client) receive(msg *nats.Msg) {
 }
 
 // isNoResponders recognises the server's notice. A service's empty reply with a
-// Status header of its own looks the same to nats.go, but has the envelope too.
+// Status header of its own looks the same to nats.go. Only its size on the wire
+// differs: the server puts the status in the first line, with no field name.
 func isNoResponders(msg *nats.Msg) bool {
 	if len(msg.Data) > 0 || msg.Header.Get("Status") != "503" {
 		return false
@@ -194,7 +195,8 @@ func isNoResponders(msg *nats.Msg) bool {
 			return false
 		}
 	}
-	return true
+	asField := nats.Msg{Subject: msg.Subject, Reply: msg.Reply, Header: msg.Header}
+	return msg.Size() <= asField.Size()-len("\r\nStatus:")
 }
 
 func (c *Client) finish(replySubject string, r result) {

@@ -95,9 +95,15 @@ func open[E envelope](msg *nats.Msg, name string, e E) error {
 
 // headersToSend leaves out names without values. A value that is not UTF-8 is read
 // as Latin-1, HTTP's old character set, because JSON cannot hold its bytes.
+//
+// Like net/http it drops a bad name and blanks a line break. The other end would
+// refuse them, and a handler that repeats a client's text would open its breaker.
 func headersToSend(h http.Header) http.Header {
 	sent := make(http.Header, len(h))
 	for name, values := range h {
+		if !httptext.IsToken(name) {
+			continue
+		}
 		for _, value := range values {
 			if !utf8.ValidString(value) {
 				latin1 := make([]rune, len(value))
@@ -106,10 +112,17 @@ func headersToSend(h http.Header) http.Header {
 				}
 				value = string(latin1)
 			}
-			sent[name] = append(sent[name], value)
+			sent[name] = append(sent[name], strings.Map(blankControl, value))
 		}
 	}
 	return sent
+}
+
+func blankControl(c rune) rune {
+	if c < ' ' && c != '\t' || c == unicode.MaxASCII {
+		return ' '
+	}
+	return c
 }
 
 // headersReceived makes names canonical, so that none hides from the stages.

@@ -2,6 +2,7 @@ package natsrpc
 
 import (
 	"net/http"
+	"strconv"
 
 	"github.com/nats-io/nats.go"
 )
@@ -14,6 +15,8 @@ type recorder struct {
 	body          []byte
 	limit         int64
 	overflowed    bool
+	head          bool // The answer is to HEAD, so its body is only measured.
+	written       int64
 }
 
 func (w *recorder) Header() http.Header { return w.header }
@@ -26,11 +29,20 @@ func (w *recorder) WriteHeader(status int) {
 
 func (w *recorder) Write(p []byte) (int, error) {
 	w.WriteHeader(http.StatusOK)
+	if w.written += int64(len(p)); w.head {
+		return len(p), nil
+	}
 	if w.overflowed = w.overflowed || int64(len(w.body)+len(p)) > w.limit; w.overflowed {
 		return 0, errReplyTooLarge
 	}
 	w.body = append(w.body, p...)
 	return len(p), nil
+}
+
+// cut reports whether the handler wrote less than it declared.
+func (w *recorder) cut() bool {
+	declared, err := strconv.ParseInt(w.final.Get("Content-Length"), 10, 64)
+	return err == nil && w.written < declared && !w.head && w.status != http.StatusNoContent && w.status != http.StatusNotModified
 }
 
 // message has the envelope as its only header. One named Status would make nats.go
@@ -39,6 +51,9 @@ func (w *recorder) message(subject string) *nats.Msg {
 	w.WriteHeader(http.StatusOK)
 	if _, set := w.header["Content-Type"]; !set && len(w.body) > 0 && w.final["Content-Encoding"] == nil {
 		w.final.Set("Content-Type", http.DetectContentType(w.body)) // As net/http would.
+	}
+	if w.head && w.written > 0 && w.final["Content-Length"] == nil {
+		w.final.Set("Content-Length", strconv.FormatInt(w.written, 10))
 	}
 	return seal(subject, responseHeader, &responseEnvelope{envelopeVersion, w.status, w.final}, w.body)
 }

@@ -57,6 +57,9 @@ func Serve(conn *nats.Conn, cfg ResponderConfig) (*Responder, error) {
 	if err := checkSubject(cfg.Subject); err != nil {
 		return nil, err
 	}
+	if cfg.Queue != "" && checkSubject(cfg.Queue) != nil {
+		return nil, fmt.Errorf("natsrpc: the Queue %.64q must be spelled like a subject, in at most %d bytes", cfg.Queue, maxSubject)
+	}
 	if cfg.Handler == nil {
 		return nil, errors.New("natsrpc: the Handler is missing")
 	}
@@ -97,12 +100,16 @@ func (r *Responder) dispatch(msg *nats.Msg) {
 }
 
 // Shutdown takes no more requests, answers those that it has, and returns when the
-// replies have left. If ctx ends first, it cancels the handlers and returns ctx's
-// error. The connection stays open.
+// replies have left. If ctx ends first, it cancels the handlers, whose callers get
+// 502 outcome_unknown, and returns ctx's error. The connection stays open.
 func (r *Responder) Shutdown(ctx context.Context) error {
 	defer r.cancel()
-	// Drain only starts the draining. It fails if the subscription has ended already.
-	_ = r.subscription.Drain()
+	// Both fail only if the subscription has ended already.
+	if r.conn.IsConnected() {
+		_ = r.subscription.Drain() // It only starts the draining.
+	} else {
+		_ = r.subscription.Unsubscribe() // Drain would wait for a server that is not there.
+	}
 	answered := make(chan struct{})
 	go func() {
 		defer close(answered)
