@@ -38,6 +38,7 @@ func (c *call) deliver() error {
 	}
 	interruption := record.Interrupted(c.in.Context())
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	_, refused := errors.AsType[*problem.Problem](err)
 
 	switch bodyErr := c.upload.failure(); {
 	case err == nil && slices.Contains(c.target.FailureStatuses, c.reply.StatusCode):
@@ -48,7 +49,7 @@ func (c *call) deliver() error {
 		return nil
 	case bodyErr != nil && interruption != record.OutOfTime:
 		return bodyErr
-	case tooLarge, interruption != record.Uninterrupted && interruption != record.OutOfTime:
+	case tooLarge, refused, interruption != record.Uninterrupted && interruption != record.OutOfTime:
 		return err // The client's doing, or ours.
 	case errors.Is(err, ErrNotDelivered):
 		probe.Fail()
@@ -63,7 +64,10 @@ func (c *call) deliver() error {
 		return problem.New(http.StatusGatewayTimeout, "outcome_unknown",
 			"The backend did not answer in time. The request may have taken effect.").Because(c.named(err))
 	default:
-		probe.Fail()
+		// A backend may hang up on a slow client, who must not open everyone's breaker.
+		if !c.upload.dawdled() {
+			probe.Fail()
+		}
 		return c.lost(err)
 	}
 }

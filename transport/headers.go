@@ -16,6 +16,13 @@ func (c *call) outboundHeader() http.Header {
 	h := make(http.Header, len(in)+8)
 	c.copyRequestFields(h, in)
 
+	if c.in.Method == http.MethodGet || c.in.Method == http.MethodHead {
+		// A guard that let a caller read must not find that it let them delete.
+		delete(h, "X-Http-Method-Override")
+		delete(h, "X-Http-Method")
+		delete(h, "X-Method-Override")
+	}
+
 	own := make([]string, 0, 8) // One allocation for all the values.
 	set := func(name, value string) {
 		if value != "" {
@@ -74,16 +81,19 @@ func (c *call) isCredential(name string, values []string) bool {
 }
 
 // isReserved reports whether a client may not send this field to a backend. CGI
-// and its heirs read X_Actor_Id and X.Actor.Id as X-Actor-Id, and so does this.
+// and its heirs read X_Actor_Id and X~Actor.Id as X-Actor-Id, and so does this.
 func isReserved(name string) bool {
-	if strings.ContainsAny(name, "_.") {
-		name = strings.NewReplacer("_", "-", ".", "-").Replace(name)
-	}
+	name = strings.Map(func(c rune) rune {
+		if httptext.IsAlphanumeric(c) {
+			return c
+		}
+		return '-'
+	}, name)
 	switch name = http.CanonicalHeaderKey(name); name {
 	case "Apikey", "X-Api-Key", "X-Project-Id", "X-Request-Id", "Content-Length", "Host":
 	case "Forwarded", "X-Forwarded", "Forwarded-For", "X-Original-Forwarded-For",
 		"X-Real-Ip", "X-Client-Ip", "Client-Ip", "True-Client-Ip", "X-Cluster-Client-Ip", "Cf-Connecting-Ip", "Fastly-Client-Ip":
-	case "X-Original-Url", "X-Rewrite-Url": // Some frameworks route by these, past the path's guard.
+	case "X-Original-Url", "X-Original-Uri", "X-Rewrite-Url": // Some frameworks route by these, past the path's guard.
 	case "Proxy": // CGI turns it into HTTP_PROXY.
 	default:
 		return isHopByHop(name) || strings.HasPrefix(name, "X-Actor-") ||

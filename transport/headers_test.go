@@ -35,7 +35,7 @@ func TestFieldsThatNoBackendGets(t *testing.T) {
 	for name := range strings.FieldsSeq(`apikey X-API-Key X_Api_Key
 		X-Actor-Id X-Actor-Role X-Actor-Other X_Actor_Id x.actor.id X-Project-Id X_Project_Id X_Request_Id Biplane-Request
 		Forwarded X-Forwarded-For X-Forwarded-Host X-Forwarded-Proto X-Forwarded-Port X_Forwarded_For X-Real-Ip True-Client-Ip
-		X-Original-Url X-Rewrite-Url Proxy Content_Length Transfer_Encoding
+		X~Actor~Role X-Original-Uri X-Original-Url X-Rewrite-Url Proxy Content_Length Transfer_Encoding
 		Keep-Alive Proxy-Connection Proxy-Authorization TE Upgrade HTTP2-Settings Named-By-Connection`) {
 		t.Run(name, func(t *testing.T) {
 			fields := name + ": forged\nKept: 1\n"

@@ -20,7 +20,8 @@ type Target struct {
 	// of its own, and does send some requests twice.
 	//
 	// One that needs whole bodies says so with a method MaxBody() int64. The proxy
-	// then reads the body first, answers 413 above that size, and can replay it.
+	// then reads the body first, answers 413 above that size, and can replay it. An
+	// error that is a *problem.Problem is the client's answer, and no failure.
 	Transport http.RoundTripper
 
 	// StripPrefix is cut from the request's path, in whole segments.

@@ -6,12 +6,18 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/biplane/biplane/internal/httptext"
 )
 
-// maxPrealloc is how much memory a declared length gets before its bytes arrive.
-const maxPrealloc = 64 << 10
+const (
+	// maxPrealloc is how much memory a declared length gets before its bytes arrive.
+	maxPrealloc = 64 << 10
+	// slowClient is how long a body may keep a backend waiting before the client
+	// takes the blame for a hang-up. No server's own patience is shorter.
+	slowClient = 500 * time.Millisecond
+)
 
 // upload is a request body on its way from the client to a transport, which may
 // read it on another goroutine. The zero value is no body.
@@ -23,6 +29,10 @@ type upload struct {
 	stopped       atomic.Bool
 	err           atomic.Pointer[error]
 	wantsContinue bool
+
+	clock        sync.Mutex
+	waited       time.Duration // For the client, in reads that have ended.
+	waitingSince time.Time
 }
 
 func (c *call) attachBody() error {
@@ -61,11 +71,16 @@ func (c *call) bufferBody(limit int64) error {
 	}
 	if body.Len() > 0 {
 		c.out.ContentLength = int64(body.Len())
-		c.out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body.Bytes())), nil }
+		c.out.GetBody = func() (io.ReadCloser, error) { return heldBody{bytes.NewBuffer(body.Bytes())}, nil }
 		c.rewind()
 	}
 	return nil
 }
+
+// heldBody has a method Bytes, which spares the transport a copy of its own.
+type heldBody struct{ *bytes.Buffer }
+
+func (heldBody) Close() error { return nil }
 
 // rewind readies the body for another attempt, and reports whether that is possible.
 func (c *call) rewind() bool {
@@ -93,7 +108,9 @@ func (u *upload) Read(p []byte) (int, error) {
 		// net/http would send this by itself, but not in step with other interim answers.
 		c.sendInterim(http.StatusContinue, nil)
 	}
+	u.setWaiting(time.Now())
 	n, err := c.in.Body.Read(p)
+	u.setWaiting(time.Time{})
 	if err == io.EOF {
 		if c.out.Trailer != nil {
 			c.copyRequestFields(c.out.Trailer, c.in.Trailer)
@@ -103,6 +120,27 @@ func (u *upload) Read(p []byte) (int, error) {
 		u.err.Store(new(err))
 	}
 	return n, err
+}
+
+// setWaiting starts the clock, or with the zero time stops it.
+func (u *upload) setWaiting(since time.Time) {
+	u.clock.Lock()
+	defer u.clock.Unlock()
+	if !u.waitingSince.IsZero() {
+		u.waited += time.Since(u.waitingSince)
+	}
+	u.waitingSince = since
+}
+
+// dawdled reports whether the body is unfinished, and has kept the backend waiting.
+func (u *upload) dawdled() bool {
+	u.clock.Lock()
+	defer u.clock.Unlock()
+	waited := u.waited
+	if !u.waitingSince.IsZero() {
+		waited += time.Since(u.waitingSince)
+	}
+	return !u.complete() && waited >= slowClient
 }
 
 // Close does nothing: the body must outlive an attempt that did not touch it.

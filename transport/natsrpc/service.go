@@ -1,12 +1,12 @@
 package natsrpc
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -15,27 +15,41 @@ import (
 	"github.com/biplane/biplane/internal/record"
 	"github.com/biplane/biplane/internal/urlpath"
 	"github.com/biplane/biplane/middleware/identity"
+	"github.com/biplane/biplane/middleware/problem"
 )
 
-// defaultBudget is for a request that has none, since every envelope has a deadline.
-const defaultBudget = 30 * time.Second
+const (
+	// defaultBudget is for a request that has none, since every envelope has a deadline.
+	defaultBudget = 30 * time.Second
+	// maxHeld bounds the bodies that wait for one service. Small ones cost less than
+	// their connections do, and are never turned away for large ones.
+	maxHeld   = 256 << 20
+	smallBody = 8 << 10
+)
 
 // service is the [http.RoundTripper] of one subject.
 type service struct {
 	client  *Client
 	subject string
+	held    atomic.Int64
 }
 
 // MaxBody tells the proxy to read each body whole.
 func (s *service) MaxBody() int64 { return s.client.maxPayload.Load() }
 
 func (s *service) RoundTrip(req *http.Request) (*http.Response, error) {
-	var body bytes.Buffer
-	if req.Body != nil {
-		defer req.Body.Close()
-		body.Grow(int(min(max(req.ContentLength, 0), s.MaxBody())) + bytes.MinRead)
-		if _, err := body.ReadFrom(http.MaxBytesReader(nil, req.Body, s.MaxBody())); err != nil {
-			return nil, err
+	body, err := s.bodyOf(req)
+	if err != nil {
+		return nil, err
+	}
+	// A silent service keeps each request, and so its body, for a whole budget.
+	if size := int64(len(body)); size > smallBody {
+		defer s.held.Add(-size)
+		if s.held.Add(size) > maxHeld {
+			refusal := problem.New(http.StatusServiceUnavailable, "not_delivered",
+				"Too many large requests are waiting for this service. This one was not delivered, so it is safe to send again.")
+			refusal.RetryAfter = time.Second
+			return nil, refusal
 		}
 	}
 	ctx := req.Context()
@@ -46,11 +60,23 @@ func (s *service) RoundTrip(req *http.Request) (*http.Response, error) {
 		ctx, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
 	}
-	reply, err := s.client.request(ctx, seal(s.subject, requestHeader, envelopeOf(req, deadline), body.Bytes()))
+	reply, err := s.client.request(ctx, seal(s.subject, requestHeader, envelopeOf(req, deadline), body))
 	if err != nil {
 		return nil, err
 	}
 	return responseOf(reply, req)
+}
+
+// bodyOf takes the bytes that the proxy holds, or else reads them.
+func (s *service) bodyOf(req *http.Request) ([]byte, error) {
+	if req.Body == nil {
+		return nil, nil
+	}
+	defer req.Body.Close()
+	if held, ok := req.Body.(interface{ Bytes() []byte }); ok {
+		return held.Bytes(), nil
+	}
+	return io.ReadAll(http.MaxBytesReader(nil, req.Body, s.MaxBody()))
 }
 
 // budgetOf returns a streaming route's budget for headers, which no context carries.
