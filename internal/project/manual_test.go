@@ -37,14 +37,14 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 
 func TestEveryErrorCodeIsInTheManual(t *testing.T) {
 	code := regexp.MustCompile(`(?:New\((?:http\.Status|status)\w+,|unauthorized\(|Code:) ?"([a-z_]+)"`)
-	page, found := sources(t, ".md")["docs/errors.md"], 0
+	documented, found := regexp.MustCompile(`\w+`).FindAllString(sources(t, ".md")["docs/errors.md"], -1), 0
 	for file, text := range sources(t, ".go") {
 		if strings.HasSuffix(file, "_test.go") {
 			continue
 		}
 		for _, match := range code.FindAllStringSubmatch(text, -1) {
 			found++
-			assert.True(t, strings.Contains(page, "`"+match[1]+"`"), "%s has the code %s", file, match[1])
+			assert.Contains(t, documented, match[1], "a code in %s", file)
 		}
 	}
 	assert.Greater(t, found, 30)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -122,9 +124,15 @@ func (rec *Record) lingerOnBody() bool {
 // whole body before they look for an answer. net/http would close on them, at once
 // if they said "Connection: close", and they would see a reset and not the refusal.
 func (rec *Record) absorbBody() {
-	// Any other answer gets its end only when the handler has returned.
-	complete := rec.writer.inner.Header()["Content-Length"] != nil
-	if rec.body.closing && complete && rec.control().Flush() == nil {
-		_, _ = io.CopyN(io.Discard, rec.body.inner, lingerBytes)
+	if !rec.body.closing {
+		return
 	}
+	// Any other answer gets its end only when the handler has returned.
+	if rec.writer.inner.Header()["Content-Length"] != nil && rec.control().Flush() == nil {
+		if _, err := io.CopyN(io.Discard, rec.body.inner, lingerBytes); errors.Is(err, io.EOF) {
+			return
+		}
+	}
+	// Passing a limit is the only way to have net/http half-close and pause first.
+	_, _ = io.ReadAll(http.MaxBytesReader(rec.writer.inner, io.NopCloser(strings.NewReader(".")), 0))
 }

@@ -3,6 +3,7 @@ package record_test
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -42,4 +43,46 @@ func TestAClientThatSendsAllBeforeItReadsSeesItsRefusal(t *testing.T) {
 	}
 	_, err := send("", 256<<20)
 	assert.Error(t, err, "the courtesy has a limit")
+}
+
+// halfClosing reports each half-close of its connections.
+type halfClosing struct {
+	net.Listener
+	done chan struct{}
+}
+
+func (l halfClosing) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return halfClosingConn{conn, l.done}, err
+}
+
+type halfClosingConn struct {
+	net.Conn
+	done chan struct{}
+}
+
+func (c halfClosingConn) CloseWrite() error {
+	c.done <- struct{}{}
+	return c.Conn.(*net.TCPConn).CloseWrite()
+}
+
+func TestABodyThatCannotBeReadOnIsNotMetWithAReset(t *testing.T) {
+	server := httptest.NewUnstartedServer(record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
+		rec.InterruptRead() // As the proxy does, after an early answer.
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	halfClosed := make(chan struct{}, 1)
+	server.Listener = halfClosing{server.Listener, halfClosed}
+	server.Start()
+	defer server.Close()
+
+	conn, err := net.Dial("tcp", server.Listener.Addr().String())
+	require.NoError(t, err)
+	defer conn.Close()
+	fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n")
+	answer, err := io.ReadAll(conn)
+	require.NoError(t, err)
+	assert.Contains(t, string(answer), "403")
+	assert.Len(t, halfClosed, 1)
 }

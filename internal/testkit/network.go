@@ -5,8 +5,10 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // Listener is a network in memory. Unlike a socket it lets the clock of
@@ -26,9 +28,24 @@ func NewListener() *Listener {
 // Serve runs h on a new Listener until the test ends.
 func Serve(t testing.TB, h http.Handler) *Listener {
 	l := NewListener()
-	server := &http.Server{Handler: h}
+	var open atomic.Int32
+	server := &http.Server{Handler: h, ConnState: func(_ net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			open.Add(1)
+		case http.StateClosed, http.StateHijacked:
+			open.Add(-1)
+		default:
+		}
+	}}
 	go func() { _ = server.Serve(l) }()
-	t.Cleanup(func() { _ = server.Close() })
+	t.Cleanup(func() {
+		_ = server.Close()
+		// net/http pauses before it closes on an unread body, and synctest's clock stops with the test.
+		for i := 0; i < 100 && open.Load() > 0; i++ {
+			time.Sleep(10 * time.Millisecond)
+		}
+	})
 	return l
 }
 
