@@ -52,6 +52,7 @@ func (m *MemoryRecords) Put(_ context.Context, r Record, added ...Segment) error
 	}
 	m.shelve(old, false)
 	m.shelve(r, true)
+	r.Due = r.Due.Truncate(time.Microsecond)
 	m.records[r.ID] = r
 	if len(added) > 0 {
 		m.segments[r.ID] = append(m.segments[r.ID], added...)
@@ -124,6 +125,6 @@ func (m *MemoryRecords) Due(_ context.Context, now time.Time, limit int) ([]Reco
 			due = append(due, r)
 		}
 	}
-	slices.SortFunc(due, func(a, b Record) int { return a.Due.Compare(b.Due) })
+	slices.SortFunc(due, func(a, b Record) int { return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.ID, b.ID)) })
 	return due[:min(limit, len(due))], nil
 }

@@ -19,7 +19,8 @@ var (
 )
 
 // A BlobStore keeps bytes. Its keys are made of lower-case letters, digits, "-" and
-// "/", and hold nothing that a client chose. Package storetest tests one.
+// "/", and hold nothing that a client chose. None is a prefix of another. Package
+// storetest tests one.
 type BlobStore interface {
 	// Put stores all of content under a key that has never been used. It returns nil
 	// only once the bytes would survive a power cut.
@@ -29,7 +30,7 @@ type BlobStore interface {
 	// Delete removes a blob, if it is there.
 	Delete(ctx context.Context, key string) error
 	// List yields the keys under a prefix that is empty or ends in "/". That
-	// includes whatever a failed Put has left.
+	// includes whatever a failed Put has left. The caller may delete them as they come.
 	List(ctx context.Context, prefix string) iter.Seq2[string, error]
 }
 
@@ -46,7 +47,7 @@ type RecordStore interface {
 	// Segments returns up to limit of a record's segments in order, from the one that
 	// holds the offset.
 	Segments(ctx context.Context, id string, offset int64, limit int) ([]Segment, error)
-	// List returns records by falling Rank, and then falling ID.
+	// List returns records by falling Rank, and then falling ID, compared as bytes.
 	List(ctx context.Context, query Query) ([]Record, error)
 	// Due returns up to limit records whose Due is set and not after now, earliest first.
 	Due(ctx context.Context, now time.Time, limit int) ([]Record, error)

@@ -34,6 +34,7 @@ func migrations() [][]string {
 }
 
 func (s *Store) migrate(ctx context.Context) error {
+	// Outside the transaction: one that began by reading could not wait for the lock.
 	if _, err := s.db.ExecContext(ctx, `CREATE TABLE IF NOT EXISTS filexfer_format (one INTEGER PRIMARY KEY, version BIGINT NOT NULL)`); err != nil {
 		return err
 	}
@@ -46,6 +47,9 @@ func (s *Store) migrate(ctx context.Context) error {
 			return err
 		}
 		steps := migrations()
+		if stored < 0 {
+			return fmt.Errorf("the table filexfer_format is damaged: it holds %d", stored)
+		}
 		if stored > len(steps) {
 			return fmt.Errorf("the tables have format %d, and this version reads up to %d: use a newer one", stored, len(steps))
 		}
@@ -61,14 +65,27 @@ func (s *Store) migrate(ctx context.Context) error {
 	})
 }
 
-func checkSQLite(ctx context.Context, db *sql.DB) error {
+// makeDurable refuses a connection whose commits a power cut could undo. The settings
+// belong to the connection, so what one of a pool has says nothing about the next.
+func makeDurable(ctx context.Context, conn *sql.Conn) error {
 	const full = 2
 	var synchronous int
-	if err := db.QueryRowContext(ctx, `PRAGMA synchronous`).Scan(&synchronous); err != nil {
+	var journal string
+	if err := errors.Join(
+		conn.QueryRowContext(ctx, `PRAGMA synchronous`).Scan(&synchronous),
+		conn.QueryRowContext(ctx, `PRAGMA journal_mode`).Scan(&journal),
+	); err != nil {
 		return err
 	}
-	if synchronous < full {
+	switch {
+	case synchronous < full:
 		return errors.New("SQLite must run with synchronous=FULL, or it could lose bytes that a client was told are safe")
+	case journal == "off" || journal == "memory":
+		return fmt.Errorf("SQLite must keep its journal on disk, as with journal_mode=WAL, but has journal_mode=%s", journal)
+	case journal == "delete" && synchronous == full:
+		// In this mode a commit is the journal's deletion, which only EXTRA syncs.
+		_, err := conn.ExecContext(ctx, `PRAGMA synchronous = EXTRA`)
+		return err
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/biplane/biplane/filexfer"
@@ -37,11 +36,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 		return nil, errors.New("sqlstore: give a DB, and its Dialect")
 	}
 	s := &Store{db: cfg.DB, writing: make(chan struct{}, 1)}
-	err := checkSQLite(ctx, s.db)
-	if err == nil {
-		err = s.migrate(ctx)
-	}
-	if err != nil {
+	if err := s.migrate(ctx); err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
 	}
 	return s, nil
@@ -55,17 +50,31 @@ func (s *Store) change(ctx context.Context, f func(*sql.Tx) error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	tx, err := s.db.BeginTx(ctx, nil)
-	if err == nil {
-		defer tx.Rollback() //nolint:errcheck // It fails after a commit, as it should.
-		if err = f(tx); err == nil {
-			err = tx.Commit()
-		}
-	}
+	err := s.transact(ctx, f)
 	if isFull(err) {
 		return fmt.Errorf("%w: %w", filexfer.ErrFull, err)
 	}
 	return err
+}
+
+func (s *Store) transact(ctx context.Context, f func(*sql.Tx) error) error {
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close() //nolint:errcheck // It only goes back to the pool.
+	if err := makeDurable(ctx, conn); err != nil {
+		return err
+	}
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // It fails after a commit, as it should.
+	if err := f(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 // swapped turns a statement that changed no row into a conflict.
@@ -83,7 +92,7 @@ func swapped(result sql.Result, err error) error {
 func (s *Store) Put(ctx context.Context, r filexfer.Record, added ...filexfer.Segment) error {
 	statement := `
 		UPDATE filexfer_records SET version = $2, project = $3, class = $4, shelf = $5, owner = $6, rank = $7, due = $8, data = $9
-		WHERE id = $1 AND version = $2 - 1`
+		WHERE id = $1 AND version = CAST($2 AS BIGINT) - 1`
 	if r.Version == 1 {
 		statement = `INSERT INTO filexfer_records (` + columns + `) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING`
 	}
@@ -125,16 +134,18 @@ func (s *Store) Get(ctx context.Context, id string) (filexfer.Record, error) {
 
 // List implements [filexfer.RecordStore].
 func (s *Store) List(ctx context.Context, q filexfer.Query) ([]filexfer.Record, error) {
-	if q.AfterID == "" {
-		q.AfterRank = math.MaxInt64
-	}
 	// Each form has its own index. "shelf <> ''" tells the planner that it may use it.
-	owner := `$4 = ''`
+	condition := `project = $1 AND class = $2 AND shelf = $3 AND shelf <> ''`
+	args := []any{q.Project, q.Class, q.Shelf, q.Limit, q.Skip}
 	if q.Owner != "" {
-		owner = `owner = $4`
+		args = append(args, q.Owner)
+		condition += ` AND owner = $6`
 	}
-	return s.records(ctx, `project = $1 AND class = $2 AND shelf = $3 AND shelf <> '' AND `+owner+` AND (rank, id) < ($5, $6)
-		ORDER BY rank DESC, id DESC LIMIT $7 OFFSET $8`, q.Project, q.Class, q.Shelf, q.Owner, q.AfterRank, q.AfterID, q.Limit, q.Skip)
+	if q.AfterID != "" {
+		args = append(args, q.AfterRank, q.AfterID)
+		condition += fmt.Sprintf(` AND (rank, id) < ($%d, $%d)`, len(args)-1, len(args))
+	}
+	return s.records(ctx, condition+` ORDER BY rank DESC, id DESC LIMIT $4 OFFSET $5`, args...)
 }
 
 // Due implements [filexfer.RecordStore].
