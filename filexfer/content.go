@@ -63,7 +63,7 @@ func (c *content) seek(offset int64) (int64, error) {
 			return 0, err
 		}
 		if len(c.segments) == 0 || c.segments[0].Start > offset {
-			return 0, fmt.Errorf("no segment of %s holds the offset %d", c.id, offset)
+			return 0, noSegment(c.id, offset)
 		}
 	}
 	s := c.segments[0]

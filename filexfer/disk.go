@@ -43,18 +43,18 @@ func (d *DiskStore) checkFormat() error {
 	ctx := context.Background()
 	file, err := d.Open(ctx, diskFormatFile, 0)
 	if errors.Is(err, ErrNotFound) {
-		if err = d.Put(ctx, diskFormatFile, strings.NewReader(diskFormat+"\n")); errors.Is(err, fs.ErrExist) {
-			return d.checkFormat() // Another instance was first.
+		if err = d.Put(ctx, diskFormatFile, strings.NewReader(diskFormat+"\n")); !errors.Is(err, fs.ErrExist) {
+			return err
 		}
-		return err
+		file, err = d.Open(ctx, diskFormatFile, 0) // Another instance was first.
 	}
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(file, 64))
-	// An empty file is the first version's, from a start that was cut short.
-	if format := strings.TrimSpace(string(text)); err == nil && format != diskFormat && format != "" {
+	// An empty or zeroed file is the first version's, from a start that was cut short.
+	if format := strings.Trim(string(text), " \t\r\n\x00"); err == nil && format != diskFormat && format != "" {
 		return fmt.Errorf("the folder has format %q, and this version reads %s: use a newer one", format, diskFormat)
 	}
 	return err
@@ -93,7 +93,7 @@ func (d *DiskStore) put(key string, content io.Reader) error {
 func (d *DiskStore) create(key string) (syncedFile, error) {
 	for attempt := 0; ; attempt++ {
 		file, err := d.fs.Create(key)
-		if !errors.Is(err, fs.ErrNotExist) || attempt == 10 {
+		if !errors.Is(err, fs.ErrNotExist) || attempt == 100 {
 			return file, err
 		}
 		if err := d.fs.MkdirAll(path.Dir(key)); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
@@ -122,16 +122,37 @@ func (d *DiskStore) Delete(_ context.Context, key string) error {
 	if err := d.fs.Remove(key); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if dir := path.Dir(key); dir != "." && d.fs.Remove(dir) == nil {
-		// The record may go next, and blobs that came back without it would be strays.
-		return d.fs.SyncDir(path.Dir(dir))
+	return d.prune(path.Dir(key))
+}
+
+// prune removes a folder if it is empty, and makes its absence durable whoever
+// removed it. The record may go next, and blobs that came back without it would be strays.
+func (d *DiskStore) prune(dir string) error {
+	if dir == "." {
+		return nil
+	}
+	if err := d.fs.Remove(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil // It has other blobs.
+	}
+	if err := d.fs.SyncDir(path.Dir(dir)); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	return nil
 }
 
-// List implements [BlobStore].
+// List implements [BlobStore]. If a crash has left the prefix's folder empty, that
+// goes too, because no Delete would ever name it.
 func (d *DiskStore) List(ctx context.Context, prefix string) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) { d.walk(ctx, path.Clean("./"+prefix), yield) }
+	return func(yield func(string, error) bool) {
+		dir, empty := path.Clean("./"+prefix), true
+		whole := d.walk(ctx, dir, func(key string, err error) bool {
+			empty = false
+			return yield(key, err)
+		})
+		if whole && empty {
+			_ = d.prune(dir) // The list is true either way.
+		}
+	}
 }
 
 func (d *DiskStore) walk(ctx context.Context, dir string, yield func(string, error) bool) (more bool) {

@@ -31,24 +31,27 @@ type syncedFile interface {
 
 type rootFS struct{ *os.Root }
 
-// openRoot also makes the folder's own name durable, and those of any that it
-// has to make above it.
+// openRoot also makes the folder's own name durable, and those above it. Whoever
+// made them may not have.
 func openRoot(dir string) (rootFS, error) {
-	var made []string
-	for d := filepath.Clean(dir); d != filepath.Dir(d); d = filepath.Dir(d) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return rootFS{}, err
+	}
+	made := 0
+	for d := dir; d != filepath.Dir(d); d, made = filepath.Dir(d), made+1 {
 		if _, err := os.Stat(d); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
-		made = append(made, d)
 	}
-	err := os.MkdirAll(dir, 0o700)
-	for _, d := range made {
-		if err == nil {
-			err = syncDir(os.Open(filepath.Dir(d)))
-		}
-	}
-	if err != nil {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return rootFS{}, err
+	}
+	for d := dir; d != filepath.Dir(d); d, made = filepath.Dir(d), made-1 {
+		// A folder that we did not add to may be closed to us, or read-only.
+		if err := syncDir(os.Open(filepath.Dir(d))); err != nil && made > 0 {
+			return rootFS{}, err
+		}
 	}
 	root, err := os.OpenRoot(dir)
 	return rootFS{root}, err

@@ -1,6 +1,7 @@
 package filexfer
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding"
 	"errors"
@@ -110,9 +111,7 @@ func (in *intake) fill() bool {
 	}
 	if in.room -= int64(n); in.room == 0 && in.err == nil {
 		// The last byte that fits must be the last that comes, and is not committed before that is known.
-		if _, in.err = io.ReadFull(in.body, make([]byte, 1)); in.err == nil {
-			in.err = in.overflow
-		}
+		in.err = expectEnd(in.body, in.overflow)
 	}
 	in.unread, in.taken = buf[:n], in.taken+int64(n)
 	in.hashing.Wait()
@@ -144,7 +143,10 @@ func (in *intake) WriteTo(w io.Writer) (total int64, err error) {
 	return total, err
 }
 
-func hasMore(body io.Reader) bool {
-	n, _ := io.ReadFull(body, make([]byte, 1))
-	return n > 0
+// expectEnd returns how the body ends, or overflow if it goes on.
+func expectEnd(body io.Reader, overflow error) error {
+	_, err := io.ReadFull(body, make([]byte, 1))
+	return cmp.Or(err, overflow)
 }
+
+func hasMore(body io.Reader) bool { return expectEnd(body, nil) == nil }

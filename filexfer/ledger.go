@@ -52,11 +52,17 @@ func openLedger(ctx context.Context, records RecordStore) (*ledger, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Of a newer format, only the number can be relied on to decode.
 	store, err := decode[storeRecord](r)
-	if err == nil && (store.Format != recordFormat || !idPattern.MatchString(store.Prefix)) {
-		err = fmt.Errorf("the records have format %d, and this version reads %d: use a newer one", store.Format, recordFormat)
+	switch {
+	case store.Format > recordFormat:
+		return nil, fmt.Errorf("the records have format %d, and this version reads %d: use a newer one", store.Format, recordFormat)
+	case err != nil:
+		return nil, err
+	case store.Format != recordFormat || !idPattern.MatchString(store.Prefix):
+		return nil, fmt.Errorf("the record %s is damaged: it lacks a format or a prefix", r.ID)
 	}
-	return &ledger{records, store.Prefix + "/"}, err
+	return &ledger{records, store.Prefix + "/"}, nil
 }
 
 func encode[T any](v T) string {
@@ -73,6 +79,9 @@ func decode[T any](r Record) (v T, err error) {
 
 func uploadOf(r Record) (*upload, error) {
 	u, err := decode[upload](r)
+	if err == nil && !u.plausible() {
+		err = fmt.Errorf("the record %s is damaged: it describes no upload", r.ID)
+	}
 	u.id, u.version, u.project, u.class, u.owner = r.ID, r.Version, r.Project, r.Class, r.Owner
 	u.lapse(time.Now())
 	return &u, err

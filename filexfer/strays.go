@@ -1,6 +1,7 @@
 package filexfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 )
@@ -32,13 +33,14 @@ func (s *Service) DeleteStrays(ctx context.Context) (int, error) {
 }
 
 // eachBlob calls visit for each upload that has blobs. Where that gives
-// [ErrNotFound], it calls stray for each of them.
-func (s *Service) eachBlob(ctx context.Context, visit func(context.Context, string) error, stray func(key string) error) (strays, foreign int, err error) {
+// [ErrNotFound], it calls stray for each of them. It goes on past one upload's
+// trouble, which would otherwise hide the same others every time.
+func (s *Service) eachBlob(ctx context.Context, visit func(context.Context, string) error, stray func(key string) error) (strays, foreign int, first error) {
 	var last string
 	var missing bool
 	for key, err := range s.blobs.List(ctx, "") {
-		if err != nil {
-			return strays, foreign, err
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return strays, foreign, cmp.Or(first, err)
 		}
 		id, _, ours := s.parseKey(key)
 		if !ours {
@@ -47,19 +49,18 @@ func (s *Service) eachBlob(ctx context.Context, visit func(context.Context, stri
 		}
 		if id != last {
 			err = visit(ctx, id)
-			if last, missing = id, errors.Is(err, ErrNotFound); err != nil && !missing {
-				return strays, foreign, err
-			}
+			last, missing, first = id, errors.Is(err, ErrNotFound), cmp.Or(first, ignoreRace(err))
 		}
 		if !missing || !s.exists(ctx, key) { // It may have gone, with its record, since it was listed.
 			continue
 		}
 		if err := stray(key); err != nil {
-			return strays, foreign, err
+			first = cmp.Or(first, err)
+			continue
 		}
 		strays++
 	}
-	return strays, foreign, nil
+	return strays, foreign, first
 }
 
 func (s *Service) exists(ctx context.Context, key string) bool {

@@ -4,11 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"time"
 )
 
 const (
 	sweepBatch = 100
+	// maxVisits lets one sweep expire a record, and then delete it.
+	maxVisits = 2
+	// maxStuck records that cannot even be put off mean that the store is down.
+	maxStuck = 1000
 	// sweepRetry is how long a record that could not be swept is left alone.
 	sweepRetry = time.Minute
 	// surveyEvery is how often every blob is looked at.
@@ -51,37 +56,54 @@ func (s *Service) Sweep(ctx context.Context) error {
 	return errors.Join(err, s.survey(ctx))
 }
 
-// sweep deals with the records that are due.
+// sweep deals with the records that are due. It ends whatever the stores and the
+// clock do, because it visits each only so often.
 func (s *Service) sweep(ctx context.Context) (finishers []*finisher, first error) {
-	now := time.Now()
+	now, visits := time.Now(), map[string]int{}
 	// A record that stays due comes first in the next batch too, which is longer by as many.
-	stuck := map[string]bool{}
-	for {
-		due, err := s.records.Due(ctx, now, len(stuck)+sweepBatch)
+	for stuck := 0; stuck < maxStuck; {
+		due, err := s.records.Due(ctx, now, stuck+sweepBatch)
 		if err != nil {
-			return finishers, err
+			return finishers, cmp.Or(first, err)
 		}
-		progress := false
+		stuck = 0
 		for _, r := range due {
-			if stuck[r.ID] {
+			if ctx.Err() != nil {
+				return finishers, cmp.Or(first, ctx.Err())
+			}
+			if visits[r.ID]++; visits[r.ID] > maxVisits {
+				stuck++
 				continue
 			}
 			f, err := s.sweepRecord(ctx, r)
 			if f != nil {
 				finishers = append(finishers, f)
 			}
-			if progress = true; err != nil {
-				stuck[r.ID], first = true, cmp.Or(first, err)
+			if err != nil {
+				visits[r.ID], first = maxVisits, cmp.Or(first, err)
+				s.postpone(ctx, r)
 			}
 		}
-		if !progress || len(stuck) >= 10*sweepBatch || ctx.Err() != nil {
-			return finishers, cmp.Or(first, ctx.Err())
+		if stuck == len(due) {
+			break
 		}
 	}
+	return finishers, first
 }
 
-// sweepRecord returns nil only if the record is no longer due, or has been changed by another.
+// postpone sends a record to the back of the queue without reading its data, so that
+// no number of damaged ones can stand before the rest.
+func (s *Service) postpone(ctx context.Context, r Record) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	r.Version, r.Due = r.Version+1, time.Now().Add(sweepRetry)
+	_ = s.records.Put(ctx, r) // Otherwise it has been put off already, or stays due.
+}
+
+// sweepRecord takes a record one step on. One that takes too long goes on at its next turn.
 func (s *Service) sweepRecord(ctx context.Context, r Record) (*finisher, error) {
+	ctx, cancel := context.WithTimeout(ctx, sweepRetry)
+	defer cancel()
 	if !idPattern.MatchString(r.ID) { // A link or an Idempotency-Key.
 		return nil, ignoreRace(s.records.Delete(ctx, r.ID, r.Version))
 	}
@@ -101,7 +123,7 @@ func (s *Service) sweepRecord(ctx context.Context, r Record) (*finisher, error) 
 		u.RetryAt = time.Now().Add(sweepRetry)
 		return nil
 	}); err != nil {
-		return nil, err
+		return nil, ignoreRace(err)
 	}
 	if c := s.classes[u.class]; u.finishing() && c != nil {
 		return c.startFinishing(u), nil
@@ -111,7 +133,7 @@ func (s *Service) sweepRecord(ctx context.Context, r Record) (*finisher, error) 
 
 // ignoreRace forgives the errors that mean that another instance was first.
 func ignoreRace(err error) error {
-	if errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) {
+	if errors.Is(err, ErrConflict) || errors.Is(err, ErrNotFound) || statusOf(err) == http.StatusNotFound {
 		return nil
 	}
 	return err

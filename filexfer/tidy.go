@@ -1,6 +1,7 @@
 package filexfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,15 +83,18 @@ func (c *core) tidy(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
+	var failed error // One blob that cannot be deleted does not keep the rest.
 	for key, err := range c.blobs.List(ctx, c.prefix+id+"/") {
-		_, epoch, ours := c.parseKey(key)
-		fenced := u.ended() || epoch < u.Epoch || epoch == u.Epoch && !u.Writing
-		if err == nil && ours && fenced && !needed[key] {
-			err = c.blobs.Delete(ctx, key)
-		}
 		if err != nil {
 			return err
 		}
+		_, epoch, ours := c.parseKey(key)
+		if fenced := u.ended() || epoch < u.Epoch || epoch == u.Epoch && !u.Writing; ours && fenced && !needed[key] {
+			failed = cmp.Or(failed, c.blobs.Delete(ctx, key))
+		}
+	}
+	if failed != nil {
+		return failed
 	}
 	seen, ended := u.version, u.ended()
 	_, err = c.update(ctx, u, func(u *upload) error {
@@ -103,6 +107,8 @@ func (c *core) tidy(ctx context.Context, id string) error {
 	return err
 }
 
+// referenced fails unless the segments account for every byte. A blob that damage
+// has left out of the list may be the only copy.
 func (c *core) referenced(ctx context.Context, u *upload) (map[string]bool, error) {
 	keys := map[string]bool{}
 	for offset := int64(0); offset < u.Offset && !u.ended(); {
@@ -111,11 +117,18 @@ func (c *core) referenced(ctx context.Context, u *upload) (map[string]bool, erro
 			return nil, err
 		}
 		if len(page) == 0 {
-			return nil, fmt.Errorf("no segment of %s holds the offset %d", u.id, offset)
+			return nil, noSegment(u.id, offset)
 		}
 		for _, s := range page {
+			if s.Start != offset || s.End <= offset {
+				return nil, noSegment(u.id, offset)
+			}
 			keys[s.Key], offset = true, s.End
 		}
 	}
 	return keys, nil
+}
+
+func noSegment(id string, offset int64) error {
+	return fmt.Errorf("the record %s is damaged: no segment holds the offset %d", id, offset)
 }

@@ -67,6 +67,22 @@ var idPattern = regexp.MustCompile(`^[a-z2-7]{26}$`)
 // newID returns 130 random bits. In a public class the id is all that guards an object.
 func newID() string { return strings.ToLower(rand.Text()) }
 
+// plausible keeps a record that is JSON, but not one of ours, from being acted on.
+func (u *upload) plausible() bool {
+	if u.Offset < 0 || u.Size != nil && u.Offset > *u.Size {
+		return false
+	}
+	switch u.State {
+	case active:
+		return !u.ended() && !u.ExpiresAt.IsZero() && (u.Offset == 0 || u.HashState != nil)
+	case completed:
+		return u.Size != nil && u.Offset == *u.Size
+	case aborted, expired:
+		return u.ended()
+	}
+	return false
+}
+
 func (u *upload) ended() bool { return !u.EndedAt.IsZero() }
 
 // finishing reports whether every byte is there, and the checks are still to pass.

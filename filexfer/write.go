@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -61,13 +62,16 @@ func (c *class) write(ctx context.Context, u *upload, chunk chunk) (*upload, err
 	if err != nil {
 		return u, err
 	}
-	if whole {
-		if chunk.length != 0 && hasMore(chunk.body) {
-			return u, pastLength(*u.Size)
-		}
+	switch {
+	case !whole:
+		return c.receive(ctx, u, chunk)
+	case chunk.length == 0:
 		return u, nil
 	}
-	return c.receive(ctx, u, chunk)
+	if err := expectEnd(chunk.body, pastLength(*u.Size)); !errors.Is(err, io.EOF) {
+		return u, err
+	}
+	return u, nil
 }
 
 // receive commits a chunk, a segment at a time, as the writer of u's epoch.
@@ -81,7 +85,7 @@ func (c *class) receive(ctx context.Context, u *upload, chunk chunk) (*upload, e
 	}
 	in, err := newIntake(chunk, u.HashState, limit-u.Offset, overflow)
 	if err != nil {
-		return c.release(ctx, u, "", storeProblem(err))
+		return c.release(ctx, u, u.Epoch, "", storeProblem(err))
 	}
 	defer in.close()
 
@@ -89,17 +93,17 @@ func (c *class) receive(ctx context.Context, u *upload, chunk chunk) (*upload, e
 		segment := Segment{Start: u.Offset, End: u.Offset}
 		if in.beginSegment() {
 			if u.Segments >= c.maxSegments() {
-				return c.release(ctx, u, "", problem.New(http.StatusRequestEntityTooLarge, "too_many_chunks",
+				return c.release(ctx, u, u.Epoch, "", problem.New(http.StatusRequestEntityTooLarge, "too_many_chunks",
 					fmt.Sprintf("An upload has at most %d chunks. Start again with chunks of 256 KiB or more.", c.maxSegments())))
 			}
 			segment.Key = c.newKey(u)
 			if err := c.blobs.Put(context.WithoutCancel(ctx), segment.Key, in); err != nil {
-				return c.release(ctx, u, segment.Key, storeProblem(err))
+				return c.release(ctx, u, u.Epoch, segment.Key, storeProblem(err))
 			}
 			segment.End += in.taken
 		}
 		if err := judge(in, chunk); err != nil {
-			return c.release(ctx, u, segment.Key, w.explain(err))
+			return c.release(ctx, u, u.Epoch, segment.Key, w.explain(err))
 		}
 		more = in.err == nil
 		if u, err = c.commit(ctx, u, segment, in.hashState(), size, more); err != nil {
@@ -150,31 +154,29 @@ func (c *class) commit(ctx context.Context, u *upload, segment Segment, hashStat
 	}, added...)
 	// After a fault of the store the commit may stand, so then nothing is deleted.
 	if status := statusOf(err); status != 0 && status < http.StatusInternalServerError {
-		c.dropBlob(ctx, segment.Key)
-	}
-	if statusOf(err) == http.StatusConflict && u.finishing() {
-		err = stillFinishing()
+		return c.release(ctx, u, epoch, segment.Key, err)
 	}
 	return u, err
 }
 
-// release gives the epoch up after a failure, and drops the blob that was never
-// offered for a commit. If that fails too, the next writer or the sweeper sees to it.
-func (c *class) release(ctx context.Context, u *upload, key string, cause error) (*upload, error) {
+// release gives the epoch up after a failure, and drops a blob that is certain not to
+// have been committed. If that fails, the record tells the sweeper so.
+func (c *class) release(ctx context.Context, u *upload, epoch int64, key string, cause error) (*upload, error) {
 	ctx, cancel := detached(ctx)
 	defer cancel()
-	epoch, dropped := u.Epoch, c.dropBlob(ctx, key)
-	u, err := c.update(ctx, u, func(u *upload) error {
-		if !u.Writing || u.Epoch != epoch {
+	dropped := c.dropBlob(ctx, key)
+	u, _ = c.update(ctx, u, func(u *upload) error { // The next writer or the sweeper fences it otherwise.
+		current := u.Writing && u.Epoch == epoch
+		if !current && dropped {
 			return errUnchanged
 		}
-		u.Writing, u.Untidy = false, u.Untidy || !dropped
+		u.Writing, u.Untidy = u.Writing && !current, u.Untidy || !dropped
 		return nil
 	})
-	if err == nil && statusOf(cause) == http.StatusConflict && u.ended() {
-		return u, u.gone()
-	}
-	if statusOf(cause) == http.StatusConflict && u.finishing() {
+	switch status := statusOf(cause); {
+	case u.ended() && (status == http.StatusConflict || status >= http.StatusInternalServerError):
+		return u, u.gone() // A store may fail a blob that is deleted while it is written.
+	case u.finishing() && status == http.StatusConflict:
 		return u, stillFinishing()
 	}
 	return u, cause
