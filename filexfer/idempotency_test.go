@@ -62,6 +62,14 @@ func Test003a_ARepeatedCreationNeverLooksFinishedBeforeItsChecks(t *testing.T) {
 	c.createOnce("UNWANTED", "Upload-Length", "8").refuses(410, "upload_ended", "UNWANTED")
 }
 
+func Test003b_ARefusedCreationOfAnEmptyFileMakesNoObject(t *testing.T) {
+	inBubble(t, func(t *testing.T, c client) {
+		c.createOnce("a", "Upload-Length", "0", "Transfer-Encoding", "chunked").refuses(413, "file_too_large", "0 bytes")
+		pass(2 * time.Minute)
+		assert.Empty(t, c.list())
+	})
+}
+
 func Test003c_RacingCreationsWithOneKeyAllGetTheOneUpload(t *testing.T) {
 	const racers = 6
 	for _, body := range []string{"", "abc", "abcdef"} {

@@ -1,6 +1,7 @@
 package filexfer_test
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -262,13 +263,37 @@ func Test003e_AHeadOrAPatchTakesOverFromAStalledPatch(t *testing.T) {
 	})
 }
 
-func Test003e_AnotherInstanceContinuesAnUpload(t *testing.T) {
+func Test003e_AnotherInstanceTakesAnUploadOver(t *testing.T) {
 	first := onLoopback(t)
 	second, id := onLoopback(t, sharing(first)), first.create(6)
 	first.patch(id, 0, "abc").is(204)
+	writing := make(chan struct{})
+	first.on("record put", func() error { first.hooks.Delete("record put"); close(writing); return nil })
+	stalled := first.begin("PATCH", "/uploads/"+id, 2, patching(3)...)
+	<-writing
+
 	second.head(id).is(200).at(3)
+	fmt.Fprint(stalled, "XY")
+	stalled.answer().refuses(409, "superseded").at(3)
 	second.patch(id, 3, "def").is(204)
 	first.serves(id, "abcdef")
+}
+
+func Test003e_AHeadFromOneWhoMayOnlyReadDisturbsNoWriter(t *testing.T) {
+	inBubble(t, func(_ *testing.T, c client) {
+		id := c.create(6)
+		w := c.begin("PATCH", "/uploads/"+id, 6, patching(0)...)
+		fmt.Fprint(w, "abc")
+		synctest.Wait()
+		c.as("bob").head(id).is(200).at(0)
+		fmt.Fprint(w, "def")
+		w.answer().is(204).at(6)
+	}, authorising(func(ctx context.Context, a filexfer.Access) error {
+		if a.Action == filexfer.Read {
+			return nil
+		}
+		return filexfer.OwnersOnly(ctx, a)
+	}))
 }
 
 func Test003f_AFailedOneShotLeavesNothingAndItsRetryGetsANewID(t *testing.T) {
