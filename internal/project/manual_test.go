@@ -49,3 +49,24 @@ func TestEveryErrorCodeIsInTheManual(t *testing.T) {
 	}
 	assert.Greater(t, found, 30)
 }
+
+func TestEachFileRequirementLeadsToItsTests(t *testing.T) {
+	row, link := regexp.MustCompile(`(?m)^\| (00\d[a-f]) \|.*$`), regexp.MustCompile(`\(\.\./([^)]+)\)`)
+	tests := sources(t, "_test.go")
+	rows := row.FindAllStringSubmatch(sources(t, ".md")["docs/file-transfer.md"], -1)
+	require.Len(t, rows, 22)
+	for _, r := range rows {
+		var listed, actual []string
+		for _, match := range link.FindAllStringSubmatch(r[0], -1) {
+			listed = append(listed, match[1])
+		}
+		for file, text := range tests {
+			if strings.Contains(text, "func Test"+r[1]+"_") {
+				actual = append(actual, file)
+			}
+		}
+		assert.NotEmpty(t, actual, r[1])
+		assert.Subset(t, actual, listed, r[1])
+		assert.NotEmpty(t, listed, r[1])
+	}
+}
