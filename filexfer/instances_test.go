@@ -46,6 +46,7 @@ type site struct {
 	records *MemoryRecords
 	tap     atomic.Pointer[func(storeCall) error]
 	log     testkit.Log
+	async   bool // Of the instances that start from now on.
 	// passed, if set, is shown the content of each file that the check admits.
 	passed    func([]byte)
 	instances []*Service
@@ -64,20 +65,18 @@ func onSite(t *testing.T, test func(t *testing.T, s *site, a, b instance)) {
 	})
 }
 
-// start adds an instance with the classes "sync" and "async". It sweeps only when told to.
+// start adds an instance that sweeps only when told to.
 func (s *site) start() instance { return s.startSweeping(1000 * time.Hour) }
 
 func (s *site) startSweeping(every time.Duration) instance {
-	contract := Contract{Class: "sync", Opaque: true, AllowEmpty: true, MaxSize: 1 << 30, UploadTTL: siteTTL, Scanner: CheckFunc(s.check)}
-	async := contract
-	async.Class, async.Async = "async", true
+	contract := Contract{Class: "c", Opaque: true, AllowEmpty: true, MaxSize: 1 << 30, UploadTTL: siteTTL, Scanner: CheckFunc(s.check), Async: s.async}
 	service, err := New(context.Background(), Config{
-		Classes: []Contract{contract, async}, Blobs: tappedBlobs{s}, Records: tappedRecords{s},
+		Classes: []Contract{contract}, Blobs: tappedBlobs{s}, Records: tappedRecords{s},
 		LinkSecrets: []string{strings.Repeat("s", minLinkSecret)}, SweepEvery: every, Logger: s.log.Logger(),
 	})
 	require.NoError(s.t, err)
 	s.instances = append(s.instances, service)
-	return instance{service, s.t, "sync"}
+	return instance{service, s.t}
 }
 
 func (s *site) close() {
@@ -244,11 +243,10 @@ func (s tappedBlobs) List(ctx context.Context, prefix string) iter.Seq2[string, 
 	}
 }
 
-// instance is a service, as one signed-in client of one class sees it.
+// instance is a service, as one signed-in client sees it.
 type instance struct {
 	*Service
-	t     require.TestingT
-	class string
+	t require.TestingT
 }
 
 func (in instance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -257,7 +255,7 @@ func (in instance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // request takes headers as names and values in turn.
 func (in instance) request(ctx context.Context, method, target string, body io.Reader, headers ...string) *http.Request {
-	r := httptest.NewRequestWithContext(ctx, method, "http://files.test/v1/files/"+in.class+target, body)
+	r := httptest.NewRequestWithContext(ctx, method, "http://files.test/v1/files/c"+target, body)
 	r.RequestURI = ""
 	for header := range slices.Chunk(append([]string{"Tus-Resumable", tusVersion, "Content-Type", chunkType}, headers...), 2) {
 		r.Header.Set(header[0], header[1])

@@ -34,10 +34,14 @@ func TestStateMachineKeepsItsPromises(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == seed.DefValue {
 		require.NoError(t, errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")))
 	}
-	rapid.Check(t, func(rt *rapid.T) {
-		cryptotest.SetGlobalRandom(t, 1) // Ids decide the order of listings.
-		rapid.SyncTest(rt, runMachine)
-	})
+	for _, async := range []bool{false, true} {
+		t.Run(fmt.Sprint("async=", async), func(t *testing.T) {
+			rapid.Check(t, func(rt *rapid.T) {
+				cryptotest.SetGlobalRandom(t, 1) // Ids decide the order of listings.
+				rapid.SyncTest(rt, func(t *rapid.T) { runMachine(t, async) })
+			})
+		})
+	}
 }
 
 type machine struct {
@@ -75,7 +79,7 @@ type waitingCall struct {
 
 type requestNumber struct{}
 
-func runMachine(t *rapid.T) {
+func runMachine(t *rapid.T, async bool) {
 	m := &machine{
 		site: newSite(t), t: t, byKey: map[string]string{}, history: map[string]*committed{},
 		checked: map[[sha256.Size]byte]bool{}, refused: map[byte]bool{},
@@ -84,23 +88,23 @@ func runMachine(t *rapid.T) {
 	}
 	m.faults = m.faultEvery > 0
 	m.passed = func(content []byte) { m.locked(func() { m.checked[sha256.Sum256(content)] = true }) }
+	m.async = async
 	m.nodes = []instance{m.start(), m.start()}
-	for i, class := 0, oneOf(t, "class", "sync", "async"); i < len(m.nodes); i++ {
-		m.nodes[i].class = class
-	}
 	m.tap.Store(new(m.wait))
 	defer m.close()
 	defer m.drain()
 
 	end := time.Now().Add(endedFor / 2) // No request stalls for longer than a record lasts.
-	for range 120 {
-		switch action := oneOf(t, "action", "run", "patch", "run", "step", "create", "patch", "run", "step", "run", "ask", "other"); action {
+	for range 80 {
+		switch action := oneOf(t, "action", "run", "patch", "run", "step", "create", "patch", "run", "race", "run", "ask", "other"); action {
 		case "run", "step":
 			m.advance(action == "run")
 		case "create":
 			m.create()
 		case "patch":
-			m.patch()
+			m.patch(1)
+		case "race":
+			m.patch(2)
 		case "ask":
 			m.ask(oneOf(t, "question", "HEAD /uploads/", "GET /objects/", "GET /uploads/"))
 		default:
@@ -143,33 +147,45 @@ func (m *machine) take(fits func(*waitingCall) bool) *waitingCall {
 	if len(fitting) == 0 {
 		return nil
 	}
-	call := fitting[rapid.IntRange(0, len(fitting)-1).Draw(m.t, "call")]
+	call := fitting[m.evenly("call", len(fitting))]
 	m.waiting = slices.DeleteFunc(m.waiting, func(c *waitingCall) bool { return c == call })
 	return call
 }
 
+// evenly draws a number below n, without rapid's liking for small ones.
+func (m *machine) evenly(label string, n int) int {
+	return int(rapid.Uint64().Draw(m.t, label) * 0x9e3779b97f4a7c15 >> 33 % uint64(n))
+}
+
 // advance lets one call happen, and if far is set more of the same request's.
 func (m *machine) advance(far bool) {
-	call := m.take(func(*waitingCall) bool { return true })
-	for left := 20; call != nil; left-- {
-		m.release(call)
-		m.settle()
-		if !far || left == 0 {
-			return
+	if call := m.take(func(*waitingCall) bool { return true }); call != nil {
+		if m.release(call); far {
+			m.follow(call.request, 20)
 		}
-		request := call.request
-		call = m.take(func(c *waitingCall) bool { return c.request == request })
 	}
 }
 
+func (m *machine) follow(request, calls int) {
+	for range calls {
+		call := m.take(func(c *waitingCall) bool { return c.request == request })
+		if call == nil {
+			return
+		}
+		m.release(call)
+	}
+}
+
+// release lets a call happen, or fails it before or after it takes effect.
 func (m *machine) release(call *waitingCall) {
 	fault := "none"
-	if call.op != "late" && call.op != "body" && m.faults && rapid.Uint64().Draw(m.t, "dice")%uint64(m.faultEvery) == 4 {
+	if call.op != "late" && call.op != "body" && m.faults && m.evenly("dice", m.faultEvery) == 1 {
 		fault = oneOf(m.t, "fault", "after", "before", "late")
 	}
 	m.t.Logf("request %d: %s %s, fault: %s", call.request, call.op, call.target, fault)
 	if call.op == "body" && m.unit > 3 {
 		time.Sleep(commitEvery / 2)
+		synctest.Wait()
 	}
 	call.proceed <- func() error {
 		switch {
@@ -184,6 +200,7 @@ func (m *machine) release(call *waitingCall) {
 		}
 		return errOutage
 	}
+	m.settle()
 }
 
 // drain ends all faults, and lets everything under way finish.
@@ -312,13 +329,22 @@ func (m *machine) confirmed(id string, offset int, body *markedBody) {
 	require.True(m.t, bytes.HasPrefix(content[offset:], body.content), "confirmed, but other bytes were committed")
 }
 
-func (m *machine) patch() {
+// patch has some writers each get part of the way into one upload.
+func (m *machine) patch(writers int) {
 	open := slices.DeleteFunc(slices.Clone(m.ids), func(id string) bool { return m.history[id].State != active })
 	if len(open) == 0 {
 		m.create()
 		return
 	}
 	id := oneOf(m.t, "upload", append(open, m.ids...)...)
+	for range writers {
+		m.write(id)
+		m.settle()
+		m.follow(m.requests, m.evenly("headway", 6))
+	}
+}
+
+func (m *machine) write(id string) {
 	c := m.history[id]
 	size := int(*cmp.Or(c.Size, new(c.Offset+int64(2*m.unit))))
 	offset := oneOf(m.t, "offset", len(c.content), len(c.content), len(c.content), 0, len(c.content)+1)
@@ -332,7 +358,7 @@ func (m *machine) patch() {
 		if w.Code == http.StatusNoContent {
 			require.Equal(m.t, strconv.Itoa(offset+len(body.content)), w.Header().Get("Upload-Offset"))
 			m.confirmed(id, offset, body)
-			if c.Size != nil && int(*c.Size) == offset+len(body.content) && len(body.content) > 0 && m.nodes[0].class == "sync" {
+			if c.Size != nil && int(*c.Size) == offset+len(body.content) && len(body.content) > 0 && !m.async {
 				require.NotZero(m.t, c.CompletedAt, "the last byte was confirmed without an object")
 			}
 		}
@@ -409,6 +435,7 @@ func (m *machine) audit(id string) {
 		r, u := m.stored(id)
 		require.False(m.t, was.ended() && r.Version > was.seen && (!u.ended() || u.State != was.State || u.Offset != was.Offset), "an ended upload changed")
 		require.True(m.t, was.CompletedAt.IsZero() || was.CompletedAt.Equal(u.CompletedAt), "an upload became an object twice")
+		require.True(m.t, u.Rejection == nil || bytes.Contains(was.content, []byte{poison}), "a clean file was rejected")
 		was.upload, was.seen = u, r.Version
 	}
 	var content []byte

@@ -4,6 +4,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -24,7 +25,8 @@ type powerCut struct {
 const powerCutFile = "abcdefghijklmnop"
 
 // everyPowerCut runs uploads, with a cut before each change to the disk or the
-// records, and after the last. The disk only pretends to make the changes that omit picks.
+// records, and after the last. It returns those that differ. The disk only pretends
+// to make the changes that omit picks.
 func everyPowerCut(t *testing.T, omit func(op, name string) bool) (cuts []powerCut) {
 	s, confirmed, file := newSite(t), map[string]int{}, powerCutFile
 	defer s.close()
@@ -35,7 +37,10 @@ func everyPowerCut(t *testing.T, omit func(op, name string) bool) (cuts []powerC
 			r.Version = 1
 			require.NoError(t, left.records.Put(t.Context(), r, s.segments(id)...))
 		}
-		cuts = append(cuts, powerCut{left, maps.Clone(confirmed)})
+		if n := len(cuts) - 1; n < 0 || !maps.Equal(cuts[n].confirmed, confirmed) ||
+			!reflect.DeepEqual(cuts[n].site.fs.root, left.fs.root) || !maps.Equal(cuts[n].site.records.records, left.records.records) {
+			cuts = append(cuts, powerCut{left, maps.Clone(confirmed)})
+		}
 	}
 	s.fs.before = func(op, name string) error {
 		if cut(); omit(op, name) {
@@ -88,22 +93,17 @@ func (c powerCut) survives() bool {
 func TestNoPowerCutLosesAConfirmedByte(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cuts := everyPowerCut(t, func(_, _ string) bool { return false })
-		require.Greater(t, len(cuts), 50)
+		require.Greater(t, len(cuts), 20)
 		for i, cut := range cuts {
 			require.True(t, cut.survives(), "cut %d", i)
 		}
 		// Nor does a cut leave anything that would stay for good.
-		time.Sleep(siteTTL)
 		for _, cut := range cuts {
 			a := cut.site.start()
 			for id := range cut.confirmed {
 				a.do("DELETE", "/objects/"+id, nil)
 			}
-			a.Close()
-		}
-		time.Sleep(endedFor)
-		for _, cut := range cuts {
-			a := cut.site.start()
+			time.Sleep(siteTTL + endedFor)
 			a.mustSweep()
 			a.Close()
 			cut.site.requireEmpty()

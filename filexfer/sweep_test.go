@@ -52,9 +52,10 @@ func TestExpiryIsStoredBeforeAnyByteIsDeleted(t *testing.T) {
 
 func TestTheSweeperFinishesInterruptedFinalisations(t *testing.T) {
 	for last, want := range map[string]string{"cd": "available", "c\xff": "rejected"} {
-		for _, class := range []string{"sync", "async"} {
-			onSite(t, func(t *testing.T, s *site, a, _ instance) {
-				a.class = class
+		for _, async := range []bool{false, true} {
+			onSite(t, func(t *testing.T, s *site, _, _ instance) {
+				s.async = async
+				a := s.start()
 				id := a.send(4, "ab")
 				s.intercept("check", func(c storeCall) error {
 					<-c.ctx.Done()
@@ -159,9 +160,12 @@ func TestDamagedRecordsStarveNoOthers(t *testing.T) {
 		object := a.send(2, "ab")
 		kept = append(kept, s.segments(object)[0].Key)
 		s.plant(a.prefix + object + "/1-orphan")
-		a.send(4, "ab")
+		expired := s.segments(a.send(4, "ab"))[0].Key
 		time.Sleep(siteTTL)
-		require.ErrorContains(t, a.Sweep(t.Context()), "is damaged")
+		_, err := a.sweep(t.Context())
+		require.ErrorContains(t, err, "is damaged")
+		assert.NotContains(t, s.keys(), expired)
+		require.ErrorContains(t, a.survey(t.Context()), "is damaged")
 		assert.ElementsMatch(t, kept, s.keys())
 		for id, data := range damaged {
 			require.Equal(t, data, s.records.records[id].Data)

@@ -75,7 +75,7 @@ func TestTheNewestRequestTakesOverFromADeadConnection(t *testing.T) {
 		"PATCH to another instance":   {true, false, "abnewnew"},
 	} {
 		onSite(t, func(t *testing.T, s *site, a, b instance) {
-			id, client, status := a.send(8, "ab"), testkit.Serve(t, a).Client(t), make(chan int)
+			id, client, status := a.send(9, "ab"), testkit.Serve(t, a).Client(t), make(chan int)
 			go func() {
 				body := io.MultiReader(strings.NewReader("old"), pauseOf(time.Minute), strings.NewReader("old"))
 				answer, err := client.Do(a.request(t.Context(), "PATCH", "/uploads/"+id, body, "Upload-Offset", "2"))
@@ -93,7 +93,8 @@ func TestTheNewestRequestTakesOverFromADeadConnection(t *testing.T) {
 			assert.LessOrEqual(t, time.Since(began), 2*time.Second, name)
 			assert.Equal(t, http.StatusConflict, <-status, name)
 			time.Sleep(time.Minute)
-			assert.Equal(t, c.want, a.object(id), name)
+			assert.Equal(t, http.StatusNoContent, a.patch(id, 8, "!"), name)
+			assert.Equal(t, c.want+"!", a.object(id), name)
 			assert.Len(t, s.keys(), len(s.segments(id)), name)
 		})
 	}
@@ -133,6 +134,17 @@ func TestAStalledWriterLeavesOnlyOrphans(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAStalledWriterCannotCommitInANewerWritersEpoch(t *testing.T) {
+	onSite(t, func(t *testing.T, s *site, a, b instance) {
+		id := a.send(4, "ab")
+		older := s.stall("commit", func() { assert.Equal(t, http.StatusConflict, a.patch(id, 2, "XX")) })
+		newer := s.stall("commit", func() { assert.Equal(t, http.StatusNoContent, b.patch(id, 2, "cd")) })
+		older()
+		newer()
+		assert.Equal(t, "abcd", a.object(id))
+	})
 }
 
 func TestAWriterWhoseFolderIsDeletedIsToldThatTheUploadHasEnded(t *testing.T) {
@@ -185,7 +197,7 @@ func TestARepeatedFinishSucceedsOnlyWithAnEmptyBody(t *testing.T) {
 
 func TestTheCapOnSegmentsKeepsWhatWasConfirmed(t *testing.T) {
 	onSite(t, func(t *testing.T, s *site, a, _ instance) {
-		id, c := a.send(4, "a"), a.classes["sync"]
+		id, c := a.send(4, "a"), a.classes["c"]
 		assert.GreaterOrEqual(t, c.maxSegments()*(256<<10), c.MaxSize)
 		s.rewrite(id, func(u *upload) { u.Segments = c.maxSegments() - 1 })
 		assert.Equal(t, http.StatusNoContent, a.patch(id, 1, "b"))
