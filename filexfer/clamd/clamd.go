@@ -1,12 +1,16 @@
 // Package clamd scans filexfer's uploads with ClamAV's daemon.
 //
 // A file that clamd has not read whole is rejected, never taken for clean. But
-// clamd must say when that happens, so set this in clamd.conf:
+// clamd must say when that happens, so set these in clamd.conf:
 //
 //	AlertExceedsMax yes
+//	StreamMaxLength 2047M
+//	MaxFileSize 2047M
+//	MaxScanSize 2047M
 //
-// Without it, clamd answers "OK" for content past MaxFileSize, MaxScanSize or
-// MaxRecursion. Also set StreamMaxLength and MaxFileSize to the class's cap.
+// Without the first, clamd answers "OK" for content past MaxFileSize, MaxScanSize or
+// MaxRecursion. The sizes may be lower, but keep MaxScanSize at or below MaxFileSize.
+// Otherwise clamd cuts a zip's entry short at MaxFileSize, and still answers "OK".
 package clamd
 
 import (
@@ -20,6 +24,8 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/biplane/biplane/filexfer"
@@ -64,7 +70,7 @@ func New(cfg Config) (*Scanner, error) {
 
 // Ping reports whether clamd answers.
 func (s *Scanner) Ping(ctx context.Context) error {
-	reply, err := s.ask(ctx, "PING", func(io.Writer) error { return nil })
+	reply, _, err := s.ask(ctx, "PING", nil)
 	if err == nil && reply != "PONG" {
 		return fmt.Errorf("clamd: unexpected reply %q", reply)
 	}
@@ -77,17 +83,14 @@ func (s *Scanner) Check(ctx context.Context, file filexfer.File) error {
 	if file.Content.Size() > MaxSize {
 		return tooLarge
 	}
-	var sent bool
-	reply, err := s.ask(ctx, "INSTREAM", func(conn io.Writer) error {
-		err := stream(conn, file.Content)
-		sent = err == nil
-		return err
-	})
+	reply, early, err := s.ask(ctx, "INSTREAM", file.Content)
 	finding, found := strings.CutSuffix(strings.TrimPrefix(reply, "stream: "), " FOUND")
 	switch {
 	case err != nil:
 		return err
-	case reply == "stream: OK" && sent:
+	case reply == "stream: OK" && early:
+		return errors.New("clamd: the reply OK came before the end of the file")
+	case reply == "stream: OK":
 		return nil
 	case strings.Contains(reply, "size limit exceeded"), found && strings.HasPrefix(finding, "Heuristics.Limits.Exceeded"):
 		return tooLarge
@@ -97,46 +100,52 @@ func (s *Scanner) Check(ctx context.Context, file filexfer.File) error {
 	return fmt.Errorf("clamd: unexpected reply %q", reply)
 }
 
-// readError is a failure of the file, after which clamd would wait for more.
-type readError struct{ error }
-
-// ask sends a command and its data, and returns the reply.
-func (s *Scanner) ask(ctx context.Context, command string, send func(io.Writer) error) (string, error) {
+// ask sends a command and its content, if it has any. A reply is early if it came
+// before the content's end was sent.
+func (s *Scanner) ask(ctx context.Context, command string, content *io.SectionReader) (reply string, early bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, s.network, s.addr)
 	if err != nil {
-		return "", fmt.Errorf("clamd: %w", err)
+		return "", false, fmt.Errorf("clamd: %w", err)
 	}
-	defer conn.Close()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
-	_, sendErr := io.WriteString(conn, "z"+command+"\x00")
-	if sendErr == nil {
-		sendErr = send(conn)
+	// At StreamMaxLength clamd replies and hangs up, so the reply is read while the
+	// file is sent, and it alone says what a failed write means.
+	var sending sync.WaitGroup
+	var ended atomic.Bool
+	defer sending.Wait() // The content is not ours after the return.
+	defer conn.Close()
+	sending.Go(func() {
+		if _, err := io.WriteString(conn, "z"+command+"\x00"); err != nil || content == nil {
+			return
+		}
+		if err := stream(conn, content, &ended); err != nil {
+			fail(err) // Or clamd would wait for more.
+		}
+	})
+	if reply, err = bufio.NewReader(io.LimitReader(conn, maxReply)).ReadString(0); err != nil {
+		return "", false, fmt.Errorf("clamd: no reply: %w", cmp.Or(context.Cause(ctx), err))
 	}
-	if _, unreadable := errors.AsType[readError](sendErr); unreadable {
-		return "", fmt.Errorf("clamd: %w", sendErr)
-	}
-	// At StreamMaxLength clamd replies and hangs up, so a failed write may have a reply.
-	reply, err := bufio.NewReader(io.LimitReader(conn, maxReply)).ReadString(0)
-	if err != nil {
-		return "", fmt.Errorf("clamd: %w", cmp.Or(ctx.Err(), sendErr, err))
-	}
-	return strings.TrimSuffix(reply, "\x00"), nil
+	return strings.TrimSuffix(reply, "\x00"), !ended.Load(), nil
 }
 
-// stream sends frames of a length and data. An empty one ends the file.
-func stream(conn io.Writer, content *io.SectionReader) error {
+// stream sends frames of a length and data. An empty one ends the file, and ended is
+// set just before it. The error is that of reading the file.
+func stream(conn io.Writer, content *io.SectionReader, ended *atomic.Bool) error {
 	frame := make([]byte, 4+frameSize)
 	for offset := int64(0); ; {
 		n := min(content.Size()-offset, frameSize)
 		if read, err := content.ReadAt(frame[4:4+n], offset); int64(read) < n {
-			return readError{err}
+			return fmt.Errorf("read the file: %w", err)
 		}
+		ended.Store(n == 0)
 		binary.BigEndian.PutUint32(frame, uint32(n)) //nolint:gosec // At most frameSize.
 		if _, err := conn.Write(frame[:4+n]); err != nil || n == 0 {
-			return err
+			return nil
 		}
 		offset += n
 	}
