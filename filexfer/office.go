@@ -38,7 +38,7 @@ func zipType(content *io.SectionReader, guess string) (string, error) {
 	for _, file := range archive.File {
 		name := strings.ToLower(strings.ReplaceAll(file.Name, `\`, "/"))
 		isPackage = isPackage || name == "[content_types].xml"
-		hasMacros = hasMacros || path.Base(name) == "vbaproject.bin"
+		hasMacros = hasMacros || path.Base(name) == "vbaproject.bin" || strings.HasPrefix(name, "xl/macrosheets/")
 		is := func(start string) bool { return strings.HasPrefix(name, start) && path.Ext(name) == ".xml" }
 		switch {
 		case is("word/document"): // Word Online writes document2.xml.
