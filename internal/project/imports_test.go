@@ -65,6 +65,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"filexfer":            leaves + " github.com/gabriel-vasile/mimetype",
 		"filexfer/sqlstore":   "filexfer",
 		"filexfer/clamd":      "filexfer",
+		"filexfer/s3store":    "filexfer github.com/aws/aws-sdk-go-v2/ github.com/aws/smithy-go github.com/aws/smithy-go/",
 		"filexfer/storetest":  "filexfer",
 		"internal/ctxkey":     "",
 		"internal/httptext":   "",
