@@ -46,7 +46,8 @@ func nameOf(m *mimetype.MIME) string {
 	return name
 }
 
-// detect returns the types that the content may rightly be served as, best first.
+// detect returns the types that the content may rightly be served as, best first. An
+// error says why there may be more.
 func detect(content *io.SectionReader) ([]string, error) {
 	head := make([]byte, min(content.Size(), headSize))
 	if _, err := io.ReadFull(content, head); err != nil {

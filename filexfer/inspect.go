@@ -85,11 +85,11 @@ func (c *Contract) admitType(content *io.SectionReader) (string, error) {
 		return opaqueType, nil
 	}
 	types, err := detect(content)
-	if err != nil {
-		return "", err
-	}
 	if i := slices.IndexFunc(types, func(t string) bool { return slices.Contains(c.Types, t) }); i >= 0 {
 		return types[i], nil
+	}
+	if err != nil {
+		return "", err
 	}
 	return "", problem.New(http.StatusUnsupportedMediaType, "type_not_allowed",
 		fmt.Sprintf("The file's content is %s. This class admits %s.", types[0], strings.Join(c.Types, ", ")))

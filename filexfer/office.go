@@ -17,6 +17,8 @@ const (
 	// maxZipDirectory admits over 20,000 entries with names of ordinary length.
 	maxZipDirectory = 2 << 20
 	minZipEntry     = 46
+	// zipEndSearch is more than archive/zip reads besides the directory, to find its end.
+	zipEndSearch = 72 << 10
 
 	officeType = "application/vnd.openxmlformats-officedocument."
 )
@@ -24,11 +26,15 @@ const (
 var errZipDirectory = errors.New("the zip directory is too large")
 
 // zipType tells Office files by the zip's directory. Their first entries, from
-// which guess was made, differ with the program that wrote them.
+// which guess was made, differ with the program that wrote them. With a directory
+// over the limit, it returns a refusal, and the type that is known without it.
 func zipType(content *io.SectionReader, guess string) (string, error) {
-	archive, err := zip.NewReader(&directoryReader{content, maxZipDirectory}, content.Size())
+	if strings.HasPrefix(guess, officeType) {
+		guess = "application/zip"
+	}
+	archive, err := zip.NewReader(&directoryReader{content, maxZipDirectory + zipEndSearch}, content.Size())
 	if errors.Is(err, errZipDirectory) {
-		return "", problem.New(http.StatusUnprocessableEntity, "content_rejected", "The file's zip directory is over the limit of 2 MiB.")
+		return guess, problem.New(http.StatusUnprocessableEntity, "content_rejected", "The file's zip directory is over the limit of 2 MiB.")
 	}
 	if archive == nil {
 		return opaqueType, nil // It only starts as a zip does.
@@ -54,8 +60,6 @@ func zipType(content *io.SectionReader, guess string) (string, error) {
 		return macroKind, nil
 	case isPackage && kind != "":
 		return officeType + kind, nil
-	case strings.HasPrefix(guess, officeType):
-		return "application/zip", nil
 	}
 	return guess, nil
 }
