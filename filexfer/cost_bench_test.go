@@ -12,6 +12,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
+	"runtime/metrics"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +30,65 @@ import (
 )
 
 // Each of these benchmarks has rounds of its own, so run them with -benchtime=1x.
+
+// The heap is that of the whole process: the data plane, the service and the client.
+func BenchmarkHeapOf2GiB(b *testing.B) {
+	const size = 2 << 30
+	inChunks := func(s *costSite) string {
+		for s.begin(size); s.offset < size; {
+			s.patch(256 << 10)
+		}
+		return s.open
+	}
+	for _, way := range []struct {
+		name   string
+		upload func(*costSite) (id string)
+	}{
+		{"one-PATCH", func(s *costSite) string { return s.upload(size) }},
+		{"one-shot", func(s *costSite) string { return path.Base(s.do("POST", "/objects", size).Get("Location")) }},
+		{"256KiB-chunks", inChunks},
+	} {
+		b.Run(way.name, func(b *testing.B) {
+			s := newCostSite(b)
+			data, _ := wholePlanes(b, s.service)
+			s.costClient = costServer(b, data)
+			costInHeap(b, "upload", func() { s.object = way.upload(s) })
+			costInHeap(b, "download", func() {
+				require.Equal(b, strconv.FormatInt(size, 10), s.do("GET", "/objects/"+s.object, 0).Get("Content-Length"))
+			})
+		})
+	}
+}
+
+// costInHeap reports the most that the heap grew while f ran, garbage included.
+func costInHeap(b *testing.B, name string, f func()) {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	heap := func() uint64 {
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	runtime.GC()
+	runtime.GC() // The first only ages what pools hold.
+	before, ended, peak := heap(), make(chan struct{}), make(chan uint64, 1)
+	go func() {
+		for most, tick := before, time.Tick(time.Millisecond); ; {
+			select {
+			case <-tick:
+				most = max(most, heap())
+			case <-ended:
+				peak <- max(most, heap())
+				return
+			}
+		}
+	}()
+	func() {
+		defer close(ended)
+		f()
+	}()
+	added := float64(<-peak-before) / (1 << 20)
+	b.ReportMetric(added, name+"-heap-MiB")
+	assert.Less(b, added, 16.0, "MiB that the %s added to the heap", name)
+}
 
 func BenchmarkUploadAgainstPlainCopy(b *testing.B) {
 	const size = 256 << 20
@@ -175,7 +236,7 @@ func (c costClient) do(method, target string, length int64, headers ...string) h
 	if length > 0 {
 		r.Body, r.ContentLength = io.NopCloser(io.LimitReader(c.noise, length)), length
 	}
-	for header := range slices.Chunk(append(headers, "Tus-Resumable", "1.0.0", "Content-Type", "application/offset+octet-stream"), 2) {
+	for header := range slices.Chunk(append(headers, "Tus-Resumable", "1.0.0", "Content-Type", chunkType, "Apikey", planeKey), 2) {
 		r.Header.Set(header[0], header[1])
 	}
 	answer, err := c.server.Client().Do(r)
@@ -189,6 +250,7 @@ func (c costClient) do(method, target string, length int64, headers ...string) h
 // costSite is a service on the disk and SQLite, with one object and one open upload.
 type costSite struct {
 	costClient
+	service      *filexfer.Service
 	db           *sql.DB
 	dir          string
 	object, open string
@@ -204,7 +266,7 @@ func newCostSite(b *testing.B) *costSite {
 	disk, err := filexfer.OpenDisk(filepath.Join(dir, "files"))
 	require.NoError(b, err)
 	service, err := filexfer.New(b.Context(), filexfer.Config{
-		Classes: []filexfer.Contract{{Class: "blobs", Opaque: true, MaxSize: 1 << 30, UploadTTL: time.Hour, NoScanReason: filexfer.TrustedProducer}},
+		Classes: []filexfer.Contract{{Class: "blobs", Opaque: true, MaxSize: 2 << 30, UploadTTL: time.Hour, NoScanReason: filexfer.TrustedProducer}},
 		Blobs:   disk, Records: records, LinkSecrets: []string{strings.Repeat("s", 32)}, SweepEvery: time.Hour,
 	})
 	require.NoError(b, err)
@@ -212,7 +274,7 @@ func newCostSite(b *testing.B) *costSite {
 		service.Close()
 		assert.NoError(b, errors.Join(disk.Close(), db.Close()))
 	})
-	return &costSite{db: db, dir: dir, costClient: costServer(b, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return &costSite{service: service, db: db, dir: dir, costClient: costServer(b, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		service.ServeHTTP(w, r.WithContext(identity.Set(r.Context(), identity.Info{Caller: identity.Caller{ID: "ann"}})))
 	}))}
 }
