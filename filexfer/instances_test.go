@@ -176,6 +176,7 @@ func (s *site) requireEmpty() {
 	require.Len(s.t, s.records.records, 1)
 	require.Empty(s.t, s.records.segments)
 	require.Empty(s.t, s.records.shelves)
+	require.Empty(s.t, s.records.totals)
 	for _, folder := range s.fs.root.entries {
 		require.Empty(s.t, folder.entries)
 	}
@@ -217,6 +218,14 @@ func (s tappedRecords) List(ctx context.Context, q Query) ([]Record, error) {
 
 func (s tappedRecords) Due(ctx context.Context, now time.Time, limit int) ([]Record, error) {
 	return tapped(ctx, s.site, "Records.Due", "", func() ([]Record, error) { return s.records.Due(ctx, now, limit) })
+}
+
+func (s tappedRecords) OfProject(ctx context.Context, project, afterID string, limit int) ([]Record, error) {
+	return tapped(ctx, s.site, "Records.OfProject", project, func() ([]Record, error) { return s.records.OfProject(ctx, project, afterID, limit) })
+}
+
+func (s tappedRecords) Stored(ctx context.Context, project string) (int64, error) {
+	return tapped(ctx, s.site, "Records.Stored", project, func() (int64, error) { return s.records.Stored(ctx, project) })
 }
 
 type tappedBlobs struct{ *site }

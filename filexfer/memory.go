@@ -16,6 +16,7 @@ type MemoryRecords struct {
 	records  map[string]Record
 	segments map[string][]Segment
 	shelves  map[Query][]place // In rising order.
+	totals   map[string]int64
 }
 
 type place struct {
@@ -29,7 +30,9 @@ func (p place) compare(q place) int {
 
 // NewMemoryRecords returns an empty store.
 func NewMemoryRecords() *MemoryRecords {
-	return &MemoryRecords{records: map[string]Record{}, segments: map[string][]Segment{}, shelves: map[Query][]place{}}
+	return &MemoryRecords{
+		records: map[string]Record{}, segments: map[string][]Segment{}, shelves: map[Query][]place{}, totals: map[string]int64{},
+	}
 }
 
 // Get implements [RecordStore].
@@ -50,9 +53,18 @@ func (m *MemoryRecords) Put(_ context.Context, r Record, added ...Segment) error
 	if old.Version != r.Version-1 {
 		return ErrConflict
 	}
+	growth, stored := r.Reserved, m.totals[r.Project]
+	if old.Project == r.Project {
+		growth -= old.Reserved
+	}
+	if r.Limit != nil && growth > 0 && stored+growth > *r.Limit {
+		return &LimitError{Stored: stored, Limit: *r.Limit}
+	}
+	m.count(old.Project, -old.Reserved)
+	m.count(r.Project, r.Reserved)
 	m.shelve(old, false)
 	m.shelve(r, true)
-	r.Due = r.Due.Truncate(time.Microsecond)
+	r.Due, r.Limit = r.Due.Truncate(time.Microsecond), nil
 	m.records[r.ID] = r
 	if len(added) > 0 {
 		m.segments[r.ID] = append(m.segments[r.ID], added...)
@@ -68,10 +80,17 @@ func (m *MemoryRecords) Delete(_ context.Context, id string, version int64) erro
 	if !ok || old.Version != version {
 		return ErrConflict
 	}
+	m.count(old.Project, -old.Reserved)
 	m.shelve(old, false)
 	delete(m.records, id)
 	delete(m.segments, id)
 	return nil
+}
+
+func (m *MemoryRecords) count(project string, change int64) {
+	if m.totals[project] += change; m.totals[project] == 0 {
+		delete(m.totals, project)
+	}
 }
 
 // shelve puts a record on its project's list and its owner's, or takes it off.
@@ -127,4 +146,25 @@ func (m *MemoryRecords) Due(_ context.Context, now time.Time, limit int) ([]Reco
 	}
 	slices.SortFunc(due, func(a, b Record) int { return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.ID, b.ID)) })
 	return due[:min(limit, len(due))], nil
+}
+
+// OfProject implements [RecordStore].
+func (m *MemoryRecords) OfProject(_ context.Context, project, afterID string, limit int) ([]Record, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	var found []Record
+	for _, r := range m.records {
+		if r.Project == project && r.ID > afterID {
+			found = append(found, r)
+		}
+	}
+	slices.SortFunc(found, func(a, b Record) int { return cmp.Compare(a.ID, b.ID) })
+	return found[:min(limit, len(found))], nil
+}
+
+// Stored implements [RecordStore].
+func (m *MemoryRecords) Stored(_ context.Context, project string) (int64, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.totals[project], nil
 }

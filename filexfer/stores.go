@@ -3,6 +3,7 @@ package filexfer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"time"
@@ -17,6 +18,16 @@ var (
 	// ErrFull gives the client 507.
 	ErrFull = errors.New("filexfer: the store is full")
 )
+
+// LimitError is how a [RecordStore] refuses a Put for its [Record.Limit]. Nothing was changed.
+type LimitError struct {
+	// Stored is the project's total, which Limit leaves too little room above.
+	Stored, Limit int64
+}
+
+func (e *LimitError) Error() string {
+	return fmt.Sprintf("filexfer: no room for this in a limit of %d bytes, with %d stored", e.Limit, e.Stored)
+}
 
 // A BlobStore keeps bytes. Its keys are made of lower-case letters, digits, "-" and
 // "/", and hold nothing that a client chose. None is a prefix of another. Package
@@ -40,7 +51,8 @@ type RecordStore interface {
 	// Get returns a record, or [ErrNotFound].
 	Get(ctx context.Context, id string) (Record, error)
 	// Put replaces the record whose version is one less, or for version 1 creates
-	// it. Otherwise it returns [ErrConflict]. It adds the segments in the same step.
+	// it. Otherwise it returns [ErrConflict]. In the same step it adds the segments,
+	// and moves the project's total, or else returns a [*LimitError].
 	Put(ctx context.Context, record Record, added ...Segment) error
 	// Delete removes that version of a record, and its segments, or returns [ErrConflict].
 	Delete(ctx context.Context, id string, version int64) error
@@ -51,10 +63,15 @@ type RecordStore interface {
 	List(ctx context.Context, query Query) ([]Record, error)
 	// Due returns up to limit records whose Due is set and not after now, earliest first.
 	Due(ctx context.Context, now time.Time, limit int) ([]Record, error)
+	// OfProject returns up to limit of all a project's records, by rising ID from after the given one.
+	OfProject(ctx context.Context, project, afterID string, limit int) ([]Record, error)
+	// Stored returns the sum of Reserved over a project's records, at a cost that does
+	// not grow with their number.
+	Stored(ctx context.Context, project string) (int64, error)
 }
 
-// Record is what a [RecordStore] keeps. Only its ID and Version have a meaning to
-// the store. The other fields are for finding it.
+// Record is what a [RecordStore] keeps. Its texts may hold any bytes. ID, Project,
+// Class and Shelf are short: a store need not take over 2,000 bytes of them together.
 type Record struct {
 	ID      string
 	Version int64
@@ -67,6 +84,10 @@ type Record struct {
 	Due time.Time
 	// Data is JSON.
 	Data string
+	// Reserved is how many bytes count towards the project's total.
+	Reserved int64
+	// Limit, if set, refuses a Put that would raise that total to above it. It is not kept.
+	Limit *int64
 }
 
 // Segment is a run of an object's bytes, which is the whole of one blob.

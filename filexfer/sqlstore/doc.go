@@ -7,4 +7,12 @@
 // takes synchronous=EXTRA, which the store sets. With modernc.org/sqlite:
 //
 //	db, err := sql.Open("sqlite", "file:files.db?_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)")
+//
+// PostgreSQL needs only fsync left on. The store sets what else it needs for each of
+// its own transactions, so the pool's other users see no change. With
+// github.com/jackc/pgx/v5/stdlib:
+//
+//	db, err := sql.Open("pgx", "postgres://files@localhost/files")
+//
+// Its texts are BYTEA there. Read one with convert_from(data, 'UTF8').
 package sqlstore

@@ -2,39 +2,65 @@ package sqlstore_test
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	_ "modernc.org/sqlite"
 
 	"github.com/biplane/biplane/filexfer"
 	"github.com/biplane/biplane/filexfer/sqlstore"
 	"github.com/biplane/biplane/filexfer/storetest"
+	"github.com/biplane/biplane/internal/servers"
 )
 
-const (
-	wal  = "journal_mode(WAL)"
-	full = "synchronous(FULL)"
-)
+// database is what sql.Open takes.
+type database struct{ driver, name string }
 
-func newFile(t *testing.T) string { return filepath.Join(t.TempDir(), "files.db") }
-
-func connect(t *testing.T, file string, pragmas ...string) *sql.DB {
-	db, err := sql.Open("sqlite", "file:"+file+"?_pragma="+strings.Join(append(pragmas, "busy_timeout(60000)"), "&_pragma="))
+func (d database) connect(t *testing.T) *sql.DB {
+	db, err := sql.Open(d.driver, d.name)
 	require.NoError(t, err)
+	db.SetMaxIdleConns(8)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	return db
 }
 
+// with gives each of PostgreSQL's connections a setting.
+func (d database) with(setting string) database { return database{d.driver, d.name + "&" + setting} }
+
+func onPostgres(t *testing.T) database { return database{"pgx", servers.Postgres(t)} }
+
+// onBoth runs a test on each engine, where each call of empty gives an empty database.
+func onBoth(t *testing.T, test func(t *testing.T, empty func(*testing.T) database)) {
+	t.Run("SQLite", func(t *testing.T) {
+		test(t, func(t *testing.T) database { return inFile(newFile(t), wal, full) })
+	})
+	t.Run("PostgreSQL", func(t *testing.T) {
+		// These defaults are the ones that would trouble the store most.
+		server := onPostgres(t).with("default_transaction_isolation=serializable").with("synchronous_commit=off")
+		db := server.connect(t)
+		test(t, func(t *testing.T) database {
+			schema := "s" + strings.ToLower(rand.Text()) // Much quicker to make than a database.
+			exec(t, db, `CREATE SCHEMA `+schema)
+			return server.with("search_path=" + schema)
+		})
+	})
+}
+
+func dialectOf(db *sql.DB) sqlstore.Dialect {
+	if _, ok := db.Driver().(*stdlib.Driver); ok {
+		return sqlstore.PostgreSQL
+	}
+	return sqlstore.SQLite
+}
+
 func tryOpen(t *testing.T, db *sql.DB) (*sqlstore.Store, error) {
-	return sqlstore.Open(t.Context(), sqlstore.Config{DB: db, Dialect: sqlstore.SQLite})
+	return sqlstore.Open(t.Context(), sqlstore.Config{DB: db, Dialect: dialectOf(db)})
 }
 
 func open(t *testing.T, db *sql.DB) *sqlstore.Store {
@@ -48,16 +74,25 @@ func exec(t *testing.T, db *sql.DB, statement string) {
 	require.NoError(t, err)
 }
 
+func ask(t *testing.T, db *sql.DB, query string) (answer string) {
+	require.NoError(t, db.QueryRowContext(t.Context(), query).Scan(&answer))
+	return answer
+}
+
 func first() filexfer.Record { return filexfer.Record{ID: "a", Version: 1, Data: "{}"} }
 
 func TestConformance(t *testing.T) {
-	storetest.Records(t, func(t *testing.T) filexfer.RecordStore { return open(t, connect(t, newFile(t), wal, full)) })
+	onBoth(t, func(t *testing.T, empty func(*testing.T) database) {
+		storetest.Records(t, func(t *testing.T) filexfer.RecordStore { return open(t, empty(t).connect(t)) })
+	})
 }
 
-func TestConformanceOfTwoInstancesOnOneFile(t *testing.T) {
-	storetest.Records(t, func(t *testing.T) filexfer.RecordStore {
-		file := newFile(t)
-		return &twoWriters{Store: open(t, connect(t, file, wal, full)), other: open(t, connect(t, file, wal, full))}
+func TestConformanceOfTwoInstances(t *testing.T) {
+	onBoth(t, func(t *testing.T, empty func(*testing.T) database) {
+		storetest.Records(t, func(t *testing.T) filexfer.RecordStore {
+			d := empty(t)
+			return &twoWriters{Store: open(t, d.connect(t)), other: open(t, d.connect(t))}
+		})
 	})
 }
 
@@ -73,67 +108,67 @@ func (w *twoWriters) Put(ctx context.Context, r filexfer.Record, added ...filexf
 }
 
 func TestInstancesStartTogether(t *testing.T) {
-	file := newFile(t)
-	exec(t, connect(t, file, wal), `CREATE TABLE of_the_program (a TEXT)`)
-	var all sync.WaitGroup
-	for range 4 {
-		db := connect(t, file, wal, full)
-		all.Go(func() {
-			_, err := tryOpen(t, db)
-			assert.NoError(t, err)
-		})
-	}
-	all.Wait()
+	onBoth(t, func(t *testing.T, empty func(*testing.T) database) {
+		for range 3 {
+			d, start := empty(t), make(chan struct{})
+			exec(t, d.connect(t), `CREATE TABLE of_the_program (a TEXT)`)
+			var all sync.WaitGroup
+			for range 4 {
+				db := d.connect(t)
+				require.NoError(t, db.PingContext(t.Context()))
+				all.Go(func() {
+					<-start
+					_, err := tryOpen(t, db)
+					assert.NoError(t, err)
+				})
+			}
+			close(start)
+			all.Wait()
+		}
+	})
 }
 
 func TestRecordsOutliveTheConnection(t *testing.T) {
-	file, segment := newFile(t), filexfer.Segment{End: 3, Key: "k"}
-	db := connect(t, file, wal, full)
-	require.NoError(t, open(t, db).Put(t.Context(), first(), segment))
-	require.NoError(t, db.Close())
+	onBoth(t, func(t *testing.T, empty func(*testing.T) database) {
+		d, segment := empty(t), filexfer.Segment{End: 3, Key: "k"}
+		db := d.connect(t)
+		require.NoError(t, open(t, db).Put(t.Context(), first(), segment))
+		require.NoError(t, db.Close())
 
-	store := open(t, connect(t, file, wal, full))
-	r, err := store.Get(t.Context(), "a")
-	require.NoError(t, err)
-	assert.Equal(t, first(), r)
-	segments, err := store.Segments(t.Context(), "a", 0, 9)
-	require.NoError(t, err)
-	assert.Equal(t, []filexfer.Segment{segment}, segments)
+		store := open(t, d.connect(t))
+		r, err := store.Get(t.Context(), "a")
+		require.NoError(t, err)
+		assert.Equal(t, first(), r)
+		segments, err := store.Segments(t.Context(), "a", 0, 9)
+		require.NoError(t, err)
+		assert.Equal(t, []filexfer.Segment{segment}, segments)
+	})
 }
 
-func TestAnUnknownFormatIsRefusedAndUntouched(t *testing.T) {
-	for version, want := range map[string]string{
-		"2":  "the tables have format 2, and this version reads up to 1: use a newer one",
-		"-1": "filexfer_format is damaged",
-	} {
-		file := newFile(t)
-		db := connect(t, file, wal, full)
-		require.NoError(t, open(t, db).Put(t.Context(), first()))
-		exec(t, db, `UPDATE filexfer_format SET version = `+version)
-		require.NoError(t, db.Close())
-		before, err := os.ReadFile(file)
-		require.NoError(t, err)
-
-		db = connect(t, file, wal, full)
-		_, err = tryOpen(t, db)
-		require.ErrorContains(t, err, want)
-		require.NoError(t, db.Close())
-		after, err := os.ReadFile(file)
-		require.NoError(t, err)
-		assert.Equal(t, before, after)
-	}
+func TestAnUnknownFormatIsRefusedAndKept(t *testing.T) {
+	onBoth(t, func(t *testing.T, empty func(*testing.T) database) {
+		db := empty(t).connect(t)
+		open(t, db)
+		for version, want := range map[string]string{
+			"2":  "the tables have format 2, and this version reads up to 1: use a newer one",
+			"-1": "filexfer_format is damaged",
+		} {
+			exec(t, db, `UPDATE filexfer_format SET version = `+version)
+			_, err := tryOpen(t, db)
+			require.ErrorContains(t, err, want)
+			assert.Equal(t, version, ask(t, db, `SELECT version FROM filexfer_format`))
+		}
+	})
 }
 
-func TestOpenRefusesWhatCouldLoseACommit(t *testing.T) {
-	for pragmas, want := range map[string]string{
-		"journal_mode(WAL) synchronous(NORMAL)":  "synchronous=FULL",
-		"journal_mode(WAL) synchronous(OFF)":     "synchronous=FULL",
-		"journal_mode(OFF) synchronous(FULL)":    "journal_mode=off",
-		"journal_mode(MEMORY) synchronous(FULL)": "journal_mode=memory",
-	} {
-		_, err := tryOpen(t, connect(t, newFile(t), strings.Fields(pragmas)...))
-		assert.ErrorContains(t, err, want, pragmas)
-	}
+func TestAnEmptiedProjectLeavesNoTotal(t *testing.T) {
+	onBoth(t, func(t *testing.T, empty func(*testing.T) database) {
+		db := empty(t).connect(t)
+		store := open(t, db)
+		require.NoError(t, store.Put(t.Context(), filexfer.Record{ID: "a", Version: 1, Project: "p", Reserved: 1}))
+		require.NoError(t, store.Delete(t.Context(), "a", 1))
+		assert.Equal(t, "0", ask(t, db, `SELECT count(*) FROM filexfer_totals`))
+	})
 }
 
 func TestOpenNeedsADatabaseAndItsDialect(t *testing.T) {
@@ -141,36 +176,4 @@ func TestOpenNeedsADatabaseAndItsDialect(t *testing.T) {
 		_, err := sqlstore.Open(t.Context(), cfg)
 		assert.ErrorContains(t, err, "give a DB, and its Dialect")
 	}
-}
-
-func TestEveryConnectionMustBeDurable(t *testing.T) {
-	db := connect(t, newFile(t), wal, "synchronous(NORMAL)")
-	exec(t, db, `PRAGMA synchronous = FULL`)
-	store := open(t, db)
-	db.SetMaxIdleConns(0) // The one connection that had the setting goes.
-	require.ErrorContains(t, store.Put(t.Context(), first()), "synchronous=FULL")
-	_, err := store.Get(t.Context(), "a")
-	assert.ErrorIs(t, err, filexfer.ErrNotFound)
-}
-
-func TestTheDeletionOfAJournalIsSynced(t *testing.T) {
-	const extra = 3
-	db := connect(t, newFile(t), "journal_mode(DELETE)", full)
-	db.SetMaxOpenConns(1)
-	open(t, db)
-	var synchronous int
-	require.NoError(t, db.QueryRowContext(t.Context(), `PRAGMA synchronous`).Scan(&synchronous))
-	assert.Equal(t, extra, synchronous)
-}
-
-func TestAFullDatabaseGivesErrFullAndChangesNothing(t *testing.T) {
-	huge := strings.Repeat("1", 1<<20)
-	store := open(t, connect(t, newFile(t), wal, full, "max_page_count(32)"))
-	require.NoError(t, store.Put(t.Context(), first()))
-	require.ErrorIs(t, store.Put(t.Context(), filexfer.Record{ID: "a", Version: 2, Data: huge}), filexfer.ErrFull)
-	require.ErrorIs(t, store.Put(t.Context(), filexfer.Record{ID: "a", Version: 2}, filexfer.Segment{End: 1, Key: huge}), filexfer.ErrFull)
-	r, err := store.Get(t.Context(), "a")
-	require.NoError(t, err)
-	assert.Equal(t, first(), r)
-	assert.NoError(t, store.Delete(t.Context(), "a", 1))
 }

@@ -110,3 +110,30 @@ func (s records) findsDue() {
 	must(s.t, s.store.Delete(s.t.Context(), "a", 1))
 	due(2*time.Hour, 9, "b")
 }
+
+func (s records) pagesProject() {
+	for _, r := range []record{
+		shelved("aa", "ann", 1), shelved("a-z", "bob", 2), shelved("B", "", 3),
+		{ID: "a2", Version: 1, Project: "p", Data: "{}"},
+		{ID: "b", Version: 1, Project: "p", Class: "d", Shelf: "t", Data: "{}"},
+		{ID: "a3", Version: 1, Project: "P", Data: "{}"},
+		{ID: "a4", Version: 1, Project: "pp", Data: "{}"},
+		version("a5", 1),
+	} {
+		s.put(r)
+	}
+	gives := func(project, after string, limit int, want string) {
+		s.t.Helper()
+		found, err := s.store.OfProject(s.t.Context(), project, after, limit)
+		s.gives(fmt.Sprintf("%d of %q after %q", limit, project, after), found, err, want)
+	}
+	gives("p", "", 9, "B a-z a2 aa b")
+	gives("p", "", 0, "")
+	gives("p", "a-z", 2, "a2 aa")
+	gives("p", "a9", 9, "aa b")
+	gives("p", "b", 9, "")
+	gives("", "", 9, "a5")
+	s.put(version("aa", 2))
+	must(s.t, s.store.Delete(s.t.Context(), "b", 1))
+	gives("p", "", 9, "B a-z a2")
+}

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
@@ -27,6 +28,11 @@ func Records(t *testing.T, open func(*testing.T) filexfer.RecordStore) {
 		{"Due is earliest first", records.findsDue},
 		{"of racing changes one wins", records.hasOneWinner},
 		{"a record and its segments change in one step", records.isAtomic},
+		{"texts may hold any bytes", records.keepsAnyText},
+		{"OfProject pages through all of a project's records", records.pagesProject},
+		{"Stored is the sum of Reserved", records.keepsTotals},
+		{"Limit refuses only growth, and then changes nothing", records.holdsLimit},
+		{"racing changes never pass the Limit", records.holdsLimitInRace},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(records{t, open(t)}) })
 	}
@@ -99,7 +105,7 @@ func (s records) keepsFields() {
 	s.lacks("a")
 	r := record{
 		ID: "a", Version: 1, Project: "p'; --", Class: "c", Shelf: "s", Owner: "user:Zoë 日本", Rank: math.MinInt64,
-		Due: moment(), Data: `{"b": 1.0,  "a": "\u0000 é ` + strings.Repeat("x", 100<<10) + `"}`,
+		Due: moment(), Reserved: 1 << 50, Data: `{"b": 1.0,  "a": "\u0000 é ` + strings.Repeat("x", 100<<10) + `"}`,
 	}
 	s.put(r)
 	s.holds(r)
@@ -117,6 +123,29 @@ func (s records) keepsFields() {
 	s.put(r)
 	r.Due = moment()
 	s.holds(r)
+}
+
+// keepsAnyText has what a database may refuse, cut short, or take for an escape.
+func (s records) keepsAnyText() {
+	var long strings.Builder // Digests do not compress.
+	for i := range 200 {
+		fmt.Fprintf(&long, "%x", sha256.Sum256([]byte{byte(i)}))
+	}
+	for _, text := range []string{"a", "a\x00b", "a\x00c", "\xff\xfe", `\x61`, `\`, "日本"} {
+		s.lacks(text)
+		r := record{ID: text, Version: 1, Project: text, Class: text, Shelf: text, Owner: long.String() + text, Data: text, Reserved: 1}
+		s.put(r, segment{End: 1, Key: text})
+		r.Version++
+		s.put(r)
+		s.holds(r, segment{End: 1, Key: text})
+		s.totals(text, 1)
+		q := query{Project: text, Class: text, Shelf: text, Owner: r.Owner, AfterRank: 1, AfterID: text, Limit: 9}
+		listed, err := s.store.List(s.t.Context(), q)
+		must(s.t, err)
+		s.sameRecords("List", listed, r)
+		q.Owner += "\x00"
+		s.listed(q, "")
+	}
 }
 
 func (s records) swaps() {
