@@ -147,11 +147,16 @@ func TestEveryQuerySearchesAnIndexAndSortsNothing(t *testing.T) {
 		} {
 			var plan []string
 			watcher.see = func(statement string, args []driver.NamedValue) {
+				if setting, found := strings.CutPrefix(statement, "SET LOCAL "); found {
+					exec(t, plain, "SET "+setting)
+					watcher.beforeCommit = func() { exec(t, plain, "RESET enable_sort") }
+				}
 				if strings.Contains(statement, "filexfer_") {
 					plan = append(plan, explain(t, plain, statement, args)...)
 				}
 			}
 			require.NoError(t, c.call())
+			watcher.beforeCommit = func() {}
 			assert.Equal(t, c.want, plan)
 		}
 	})

@@ -59,6 +59,21 @@ func (e postgres) transact(ctx context.Context, db *sql.DB, f func(*sql.Tx) erro
 	})
 }
 
+// inOrder forbids a sort. The planner takes each project and owner to be of the
+// average size, and so would fetch and sort all the rows of a large one.
+func (postgres) inOrder(ctx context.Context, db *sql.DB, read func(querier) error) error {
+	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return err
+	}
+	return commit(tx, func(tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, `SET LOCAL enable_sort = off`); err != nil {
+			return err
+		}
+		return read(tx)
+	})
+}
+
 // isFull recognises disk_full from drivers whose errors have an SQLSTATE, as pgx's do.
 func (postgres) isFull(err error) bool {
 	coded, ok := errors.AsType[interface {

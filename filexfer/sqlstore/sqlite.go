@@ -19,6 +19,8 @@ func (sqlite) text(s string) any { return s }
 
 func (sqlite) indexable(text string) string { return text }
 
+func (sqlite) inOrder(_ context.Context, db *sql.DB, read func(querier) error) error { return read(db) }
+
 // lockFormat writes first: a transaction that began by reading could not wait for the lock.
 func (e sqlite) lockFormat(ctx context.Context, db *sql.DB, migrate func(*sql.Tx) error) error {
 	if _, err := db.ExecContext(ctx, createFormat); err != nil {

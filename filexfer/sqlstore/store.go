@@ -49,7 +49,15 @@ type engine interface {
 	// lockFormat is transact with the table filexfer_format there. From its first
 	// write to that table, migrate runs alone.
 	lockFormat(ctx context.Context, db *sql.DB, migrate func(*sql.Tx) error) error
+	// inOrder has read's queries walk an index in its order, so that a page costs the
+	// same however many rows follow it.
+	inOrder(ctx context.Context, db *sql.DB, read func(querier) error) error
 	isFull(err error) bool
+}
+
+// querier is a database or a transaction.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
 // Open creates or migrates the tables. It refuses a newer format than it knows, and
