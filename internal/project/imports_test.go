@@ -71,6 +71,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		"internal/httptext":   "",
 		"internal/urlpath":    "",
 		"internal/record":     "middleware/identity",
+
+		"ratelimit/redislimit": "ratelimit github.com/redis/go-redis/v9 github.com/redis/go-redis/v9/maintnotifications",
 	}
 	for line := range strings.Lines(goTool(t, "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {
 		fields := strings.Fields(strings.ReplaceAll(line, module+"/", ""))

@@ -1,0 +1,197 @@
+package redislimit
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+const (
+	connectWait = time.Second
+	// ioTimeout frees a connection that has gone silent. No request waits for it.
+	ioTimeout = 2 * time.Second
+)
+
+var (
+	errOptions    = errors.New("the URL's query has an option or a value that go-redis does not accept")
+	errClusterDB  = errors.New("a cluster has only database 0")
+	errNotCluster = errors.New("the URL names several nodes, but they are not a cluster")
+)
+
+// Connect returns a client for a [Store], from a URL such as these:
+//
+//	redis://host
+//	rediss://user:password@host:6380/2
+//	redis://:password@a:7000,b:7000,c:7000
+//	redis://a:7000,redis://b:7000
+//	redis://a:7000?addr=b:7000&addr=c:7000
+//
+// Several nodes are a cluster, and so is one that says it belongs to one. The query
+// takes go-redis's options, except that protocol, timeouts and retries are fixed.
+//
+// A malformed URL, refused credentials and an untrusted certificate are errors,
+// which never show the password. A Redis that is down or silent is not: Connect
+// returns a client within a second.
+func Connect(ctx context.Context, url string) (redis.UniversalClient, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectWait)
+	defer cancel()
+	u, addrs, err := parseURL(url)
+	if err != nil {
+		return nil, fmt.Errorf("redislimit: %w", err)
+	}
+	var client redis.UniversalClient
+	if len(addrs) == 1 {
+		client, err = connectOne(ctx, u)
+	} else {
+		client, err = connectSeveral(ctx, u, addrs)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("redislimit: %w", err)
+	}
+	return client, nil
+}
+
+// undecided is a client for one node that could not be asked whether it is in a
+// cluster. A [Store] changes to the cluster's client if the node turns out to be.
+type undecided struct {
+	*redis.Client
+	cluster *redis.ClusterClient
+}
+
+func (u *undecided) Close() error { return errors.Join(u.Client.Close(), u.cluster.Close()) }
+
+func connectOne(ctx context.Context, u *url.URL) (redis.UniversalClient, error) {
+	opt, err := redis.ParseURL(u.String())
+	if err != nil {
+		return nil, errOptions
+	}
+	client := newNode(opt)
+	mode, err := askMode(ctx, client)
+	if err != nil {
+		_ = client.Close()
+		return nil, err
+	}
+	if mode == modeSingle {
+		return client, nil
+	}
+	clusterOpt, err := clusterOptions(u, []string{u.Host})
+	switch {
+	case mode == modeUnknown && err != nil:
+		return client, nil // The URL can only mean a single server.
+	case mode == modeUnknown:
+		return &undecided{client, redis.NewClusterClient(clusterOpt)}, nil
+	}
+	_ = client.Close()
+	if err != nil {
+		return nil, err
+	}
+	return warmCluster(ctx, clusterOpt), nil
+}
+
+func connectSeveral(ctx context.Context, u *url.URL, addrs []string) (redis.UniversalClient, error) {
+	opt, err := clusterOptions(u, addrs)
+	if err != nil {
+		return nil, err
+	}
+	type result struct {
+		mode mode
+		err  error
+	}
+	results := make(chan result, len(addrs))
+	for _, addr := range addrs {
+		node := newNode(&redis.Options{Addr: addr, Username: opt.Username, Password: opt.Password, TLSConfig: opt.TLSConfig})
+		defer func() { _ = node.Close() }()
+		go func() {
+			mode, err := askMode(ctx, node)
+			results <- result{mode, err}
+		}()
+	}
+	for range addrs {
+		switch r := <-results; {
+		case r.err != nil:
+			return nil, r.err
+		case r.mode == modeSingle:
+			return nil, errNotCluster
+		case r.mode == modeCluster:
+			return warmCluster(ctx, opt), nil
+		}
+	}
+	return redis.NewClusterClient(opt), nil
+}
+
+// newNode returns a client for one server, alone or in a cluster.
+func newNode(opt *redis.Options) *redis.Client {
+	opt.Protocol = 2
+	opt.ContextTimeoutEnabled = true
+	opt.DialTimeout, opt.ReadTimeout, opt.WriteTimeout = ioTimeout, ioTimeout, ioTimeout
+	opt.MaxRetries, opt.DialerRetries = -1, 1
+	opt.PipelinePoolSize = -1 // Pipelines use the connections that are already open.
+	opt.DisableIdentity = true
+	opt.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return redis.NewClient(opt)
+}
+
+func clusterOptions(u *url.URL, addrs []string) (*redis.ClusterOptions, error) {
+	if u.Path != "" {
+		return nil, errClusterDB
+	}
+	opt, err := redis.ParseClusterURL(u.String())
+	if err != nil {
+		return nil, errOptions
+	}
+	opt.Addrs, opt.NewClient = addrs, newNode
+	opt.Protocol = 2
+	opt.ContextTimeoutEnabled = true
+	opt.ReadTimeout, opt.WriteTimeout = ioTimeout, ioTimeout
+	opt.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	return opt, nil
+}
+
+// warmCluster learns the slots and opens connections, which would otherwise count
+// against the first request's wait.
+func warmCluster(ctx context.Context, opt *redis.ClusterOptions) *redis.ClusterClient {
+	cluster := redis.NewClusterClient(opt)
+	// A node that is down is for the store to report.
+	_ = cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error { return node.Ping(ctx).Err() })
+	return cluster
+}
+
+type mode int
+
+const (
+	modeUnknown mode = iota
+	modeSingle
+	modeCluster
+)
+
+// askMode asks a server what it is, with HELLO, which no ACL forbids. It returns an
+// error only for what waiting will not mend.
+func askMode(ctx context.Context, node *redis.Client) (mode, error) {
+	hello := redis.NewSliceCmd(ctx, "hello", 2)
+	err := node.Process(ctx, hello)
+	var untrusted *tls.CertificateVerificationError
+	switch {
+	case err == nil && slices.Contains(hello.Val(), "cluster"):
+		return modeCluster, nil
+	case err == nil && slices.Contains(hello.Val(), "sentinel"):
+		return modeUnknown, errors.New("the URL names a Sentinel, not a server or a cluster")
+	case err == nil:
+		return modeSingle, nil
+	case redis.IsAuthError(err) || redis.IsPermissionError(err):
+		return modeUnknown, errors.New("the server wants another user name or password")
+	case redis.HasErrorPrefix(err, "SELECT is not allowed"):
+		return modeUnknown, errClusterDB
+	case redis.HasErrorPrefix(err, "DB index"):
+		return modeUnknown, errors.New("the server has no database of that number")
+	case errors.As(err, &untrusted):
+		return modeUnknown, untrusted
+	}
+	return modeUnknown, nil
+}

@@ -1,0 +1,10 @@
+// Package redislimit keeps rate limits in Redis, so that every instance of a
+// gateway enforces the same ones.
+//
+// A [Store] is a sliding window on Redis's clock: it admits at most Burst requests
+// in any Burst ÷ Rate seconds. It works on a single server and on a cluster. While
+// Redis fails or is silent, a local store decides instead.
+//
+// go-redis reports failed dials on standard error, through a logger that belongs to
+// the whole process. A program redirects that with redis.SetLogger.
+package redislimit

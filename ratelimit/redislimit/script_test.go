@@ -1,0 +1,91 @@
+package redislimit
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestAScriptThatRedisLacksIsSentAndRunsOnce(t *testing.T) {
+	onBoth(t, func(t *testing.T, top topology) {
+		for _, keys := range []int{1, 40} {
+			prefix := newPrefix()
+			s := newScript(top.connect(t), windowLua+"-- "+prefix)
+			for _, want := range []uint32{1, 1, 0} {
+				answers, err := s.run(t.Context(), spread(prefix, per(time.Minute, 2))[:keys])
+				require.NoError(t, err)
+				for _, a := range answers {
+					assert.Equal(t, want, a.admitted)
+				}
+			}
+		}
+	})
+}
+
+func TestScriptFlushIsNoOutage(t *testing.T) {
+	addr := unusedAddr(t)
+	startRedis(t, addr)
+	client := connect(t, "redis://"+addr)
+	s := newStore(t, Config{Client: client, Wait: patient})
+	assert.Equal(t, 2, admitted(s, user(0), per(time.Minute, 5), 2))
+	require.NoError(t, client.ScriptFlush(t.Context()).Err())
+	assert.Equal(t, 3, admitted(s, user(0), per(time.Minute, 5), 10))
+	assert.Zero(t, s.Stats())
+}
+
+// lossy is a connection that breaks once Redis has answered a script, if told to.
+type lossy struct {
+	net.Conn
+	losing *atomic.Bool
+	doomed bool
+}
+
+func (c *lossy) Write(p []byte) (int, error) {
+	c.doomed = c.losing.Load() && bytes.Contains(p, []byte("evalsha"))
+	return c.Conn.Write(p)
+}
+
+func (c *lossy) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.doomed {
+		_ = c.Close()
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func TestALostReplyChargesOnce(t *testing.T) {
+	onBoth(t, func(t *testing.T, top topology) {
+		var losing atomic.Bool
+		s := newScript(top.dialling(t, func(addr string) (net.Conn, error) {
+			conn, err := net.Dial("tcp", addr)
+			return &lossy{Conn: conn, losing: &losing}, err
+		}), windowLua)
+		_, err := s.run(t.Context(), spread(newPrefix(), per(time.Second, 1)))
+		require.NoError(t, err)
+
+		for _, keys := range []int{1, 40} {
+			asks := spread(newPrefix(), per(time.Minute, 10))[:keys]
+			losing.Store(true)
+			answers, err := s.run(t.Context(), asks)
+			losing.Store(false)
+			require.ErrorIs(t, err, io.EOF)
+			assert.Equal(t, make([]answer, keys), answers)
+
+			for i := range asks {
+				asks[i].count = 10
+			}
+			answers, err = s.run(t.Context(), asks)
+			require.NoError(t, err)
+			for _, a := range answers {
+				assert.EqualValues(t, 9, a.admitted)
+			}
+		}
+	})
+}
