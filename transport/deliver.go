@@ -22,8 +22,9 @@ const (
 )
 
 // deliver is the delivery table. It sets c.reply, or returns what the client is
-// to be told. The probe is settled as soon as the reply's headers are there.
-func (c *call) deliver() error {
+// to be told. The probe is settled as soon as the reply's headers are there. A target
+// that is blamed has been counted as unreachable for this request already.
+func (c *call) deliver(attempts int, blamed bool) error {
 	if err := c.in.Context().Err(); err != nil {
 		return err
 	}
@@ -33,7 +34,7 @@ func (c *call) deliver() error {
 	}
 	defer probe.Release()
 
-	if err = c.attempts(); err == nil {
+	if err = c.attempt(attempts); err == nil {
 		err = c.checkReply()
 	}
 	interruption := record.Interrupted(c.in.Context())
@@ -52,7 +53,9 @@ func (c *call) deliver() error {
 	case tooLarge, refused, interruption != record.Uninterrupted && interruption != record.OutOfTime:
 		return err // The client's doing, or ours.
 	case errors.Is(err, ErrNotDelivered):
-		probe.Fail()
+		if !blamed {
+			probe.Fail()
+		}
 		refusal := problem.New(http.StatusServiceUnavailable, "not_delivered",
 			"The backend could not be reached. The request was not delivered, so it is safe to send again.")
 		refusal.RetryAfter = time.Second
@@ -93,29 +96,33 @@ func (c *call) probe() (*breaker.Probe, error) {
 	return probe, err
 }
 
-// attempts tries again only with proof that nothing was delivered, with the whole
+// attempt tries again only with proof that nothing was delivered, with the whole
 // body still at hand, and with time to spare.
-func (c *call) attempts() error {
-	ctx := c.out.Context()
+func (c *call) attempt(times int) error {
 	for attempt := 1; ; attempt++ {
 		reply, err := c.target.Transport.RoundTrip(c.out)
 		if err == nil {
 			c.reply = reply
 			return nil
 		}
-		if !errors.Is(err, ErrNotDelivered) || attempt == maxAttempts || !c.rewind() {
+		if !errors.Is(err, ErrNotDelivered) || attempt == times || !c.rewind() || !backOff(c.out.Context(), attempt) {
 			return err
 		}
-		backoff := firstBackoff << (attempt - 1)
-		backoff = backoff/2 + rand.N(backoff/2) //nolint:gosec // Jitter.
-		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 2*backoff {
-			return err
-		}
-		select {
-		case <-time.After(backoff):
-		case <-ctx.Done():
-			return err
-		}
+	}
+}
+
+// backOff waits after an attempt, and reports whether there is time for another.
+func backOff(ctx context.Context, attempt int) bool {
+	backoff := firstBackoff << (attempt - 1)
+	backoff = backoff/2 + rand.N(backoff/2) //nolint:gosec // Jitter.
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 2*backoff {
+		return false
+	}
+	select {
+	case <-time.After(backoff):
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
 

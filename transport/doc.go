@@ -1,9 +1,9 @@
 // Package transport passes requests to backends, and never delivers one twice.
 //
 // A [Proxy] sends each request to a [Target], which may be chosen per request.
-// Targets come from a [Pool] for HTTP, or from package natsrpc. What the client
-// gets says whether the backend may have seen the request. This holds for every
-// method, GET too:
+// Targets come from a [Pool] for HTTP, or from package natsrpc, and a [Balancer] makes
+// one of several. What the client gets says whether the backend may have seen the
+// request. This holds for every method, GET too:
 //
 //	What happened                  Breaker        Replay      The client gets
 //	any reply, 5xx too             success        no          the reply

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -42,6 +43,16 @@ type Pool struct {
 	idle    map[upstream][]*conn // Oldest first.
 	sweeper *time.Timer          // Set while any connection is idle.
 	closed  bool
+
+	dials, failedDials, reuses atomic.Int64
+}
+
+// PoolStats is the state of a [Pool], and its counts since it was made.
+type PoolStats struct {
+	// Idle is the number of connections that wait for a request.
+	Idle int
+	// Each request dials a connection or reuses one. FailedDials are among the Dials.
+	Dials, FailedDials, Reuses int64
 }
 
 type upstream struct{ scheme, host string }
@@ -109,6 +120,17 @@ func (p *Pool) Close() {
 	p.sweep()
 }
 
+// Stats covers all upstreams together.
+func (p *Pool) Stats() PoolStats {
+	stats := PoolStats{Dials: p.dials.Load(), FailedDials: p.failedDials.Load(), Reuses: p.reuses.Load()}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, idle := range p.idle {
+		stats.Idle += len(idle)
+	}
+	return stats
+}
+
 func (p *Pool) get(ctx context.Context, u *url.URL) (*conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -116,11 +138,17 @@ func (p *Pool) get(ctx context.Context, u *url.URL) (*conn, error) {
 	to := upstream{u.Scheme, u.Host}
 	for c := p.takeIdle(to); c != nil; c = p.takeIdle(to) {
 		if time.Since(c.idleSince) < p.cfg.IdleTimeout && c.usable() {
+			p.reuses.Add(1)
 			return c, nil
 		}
 		c.close()
 	}
-	return p.dial(ctx, u)
+	p.dials.Add(1)
+	c, err := p.dial(ctx, u)
+	if err != nil {
+		p.failedDials.Add(1)
+	}
+	return c, err
 }
 
 func (p *Pool) dial(ctx context.Context, u *url.URL) (*conn, error) {

@@ -44,6 +44,7 @@ type call struct {
 	w        http.ResponseWriter
 	in, out  *http.Request
 	target   *Target
+	instance *instance // Set if a balancer chose the target.
 	upgrade  bool
 	upload   upload
 	interim  interim
@@ -57,10 +58,12 @@ func (c *call) run(resolver Resolver) (err error) {
 	if c.target, err = resolve(resolver, c.in); err != nil {
 		return err
 	}
-	if err = c.buildOutbound(); err != nil {
-		return err
+	if c.target.balancer != nil {
+		err = c.balance(c.target.balancer)
+	} else if err = c.buildOutbound(); err == nil {
+		err = c.deliver(maxAttempts, false)
 	}
-	if err = c.deliver(); err != nil {
+	if err != nil {
 		return err
 	}
 	c.closeInterim()
@@ -77,6 +80,7 @@ func (c *call) end() {
 		_ = c.reply.Body.Close()
 	}
 	c.upload.stop()
+	c.leaveInstance()
 }
 
 func checkRequest(r *http.Request) error {
@@ -93,7 +97,7 @@ func checkRequest(r *http.Request) error {
 
 func resolve(resolver Resolver, r *http.Request) (*Target, error) {
 	target, err := resolver.Resolve(r)
-	if err == nil && (target == nil || target.Name == "" || target.URL == nil || target.Transport == nil) {
+	if err == nil && !target.complete() && (target == nil || target.balancer == nil) {
 		err = errors.New("the resolver gave no target, or one without a Name, URL or Transport")
 	}
 	if _, described := errors.AsType[*problem.Problem](err); err == nil || described {

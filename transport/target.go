@@ -34,7 +34,16 @@ type Target struct {
 	// Dedicated makes a spent budget count against the breaker. Leave it off for a
 	// shared backend, where one tenant's slow requests would shut out the others.
 	Dedicated bool
+
+	balancer *Balancer // If set, the target only stands for its upstreams.
 }
+
+func (t *Target) complete() bool {
+	return t != nil && t.Name != "" && t.URL != nil && t.Transport != nil
+}
+
+// wholeBodies is a transport that cannot stream.
+type wholeBodies interface{ MaxBody() int64 }
 
 // A Resolver chooses the target of each request.
 type Resolver interface {

@@ -38,7 +38,7 @@ type upload struct {
 func (c *call) attachBody() error {
 	in, out := c.in, c.out
 	hasBody := in.ContentLength != 0 && in.Body != nil && in.Body != http.NoBody
-	whole, buffered := c.target.Transport.(interface{ MaxBody() int64 })
+	whole, buffered := c.target.Transport.(wholeBodies)
 	// An HTTP/1.0 client's expectation is to be ignored: RFC 9110 section 10.1.1.
 	if !hasBody || buffered || !in.ProtoAtLeast(1, 1) {
 		delete(out.Header, "Expect")

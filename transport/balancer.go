@@ -1,0 +1,132 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// BalancerConfig configures a [Balancer].
+type BalancerConfig struct {
+	// Targets are instances of one HTTP backend. Each has its own breaker.
+	Targets []*Target
+	// HealthPath, if set, turns active checks on. It is a path such as "/health",
+	// which follows each target's own, and must answer a GET with 2xx.
+	HealthPath string
+	// HealthEvery is the time between checks, and that which each may take. The
+	// default is 2 s.
+	HealthEvery time.Duration
+	// Logger, if set, is told when an upstream's health changes.
+	Logger *slog.Logger
+}
+
+// Balancer is a [Resolver] that spreads requests over several upstreams. Each goes
+// to the one with the fewest in flight. If that one's breaker is open, or the request
+// provably did not reach it, the next gets it, with its whole body. An upstream that
+// failed its last health check comes after all others.
+type Balancer struct {
+	whole     Target
+	instances []*instance
+	turn      atomic.Uint64
+
+	stop   context.CancelFunc
+	checks sync.WaitGroup
+}
+
+// instance is one upstream of a balancer.
+type instance struct {
+	target   *Target
+	inFlight atomic.Int64
+	sick     atomic.Bool
+}
+
+// NewBalancer starts the health checks, if there are any. Close stops them.
+func NewBalancer(cfg BalancerConfig) (*Balancer, error) {
+	b := &Balancer{}
+	b.whole.balancer = b
+	for _, t := range cfg.Targets {
+		if !t.complete() {
+			return nil, errors.New("transport: a balancer's target lacks a Name, URL or Transport")
+		}
+		if _, buffered := t.Transport.(wholeBodies); buffered {
+			return nil, fmt.Errorf("transport: %s cannot be balanced: on NATS a queue group does that", t.Name)
+		}
+		if !slices.ContainsFunc(b.instances, func(i *instance) bool { return i.target.Name == t.Name }) {
+			b.instances = append(b.instances, &instance{target: t})
+		}
+	}
+	if len(b.instances) == 0 {
+		return nil, errors.New("transport: a balancer needs Targets")
+	}
+	checks, err := b.healthChecks(cfg)
+	if err != nil {
+		return nil, err
+	}
+	var ctx context.Context
+	ctx, b.stop = context.WithCancel(context.Background())
+	for _, check := range checks {
+		b.checks.Go(func() { check.repeat(ctx) })
+	}
+	return b, nil
+}
+
+// Close stops the health checks. The balancer goes on working.
+func (b *Balancer) Close() {
+	b.stop()
+	b.checks.Wait()
+}
+
+// Resolve returns a target that stands for all of the upstreams. Its fields have no
+// effect: set those of the upstreams' own targets.
+func (b *Balancer) Resolve(*http.Request) (*Target, error) { return &b.whole, nil }
+
+// UpstreamStatus describes one upstream of a [Balancer].
+type UpstreamStatus struct {
+	Target string
+	// Healthy is false if the last health check failed.
+	Healthy  bool
+	InFlight int
+}
+
+// Statuses describes every upstream, in the order of the configuration.
+func (b *Balancer) Statuses() []UpstreamStatus {
+	var statuses []UpstreamStatus
+	for _, i := range b.instances {
+		statuses = append(statuses, UpstreamStatus{i.target.Name, !i.sick.Load(), int(i.inFlight.Load())})
+	}
+	return statuses
+}
+
+// candidate holds still what an instance is sorted by.
+type candidate struct {
+	*instance
+	load int64
+}
+
+// rank appends the upstreams, best first. Equals take turns, and the turn is counted
+// among them alone, so that no neighbour gets the share of one that is sick.
+func (b *Balancer) rank(ranked []candidate) []candidate {
+	const sickLoad = 1 << 40
+	for _, i := range b.instances {
+		c := candidate{i, i.inFlight.Load()}
+		if i.sick.Load() {
+			c.load += sickLoad
+		}
+		ranked = append(ranked, c)
+	}
+	slices.SortStableFunc(ranked, func(a, b candidate) int { return cmp.Compare(a.load, b.load) })
+	equals := uint64(1)
+	for equals < uint64(len(ranked)) && ranked[equals].load == ranked[0].load {
+		equals++
+	}
+	first := b.turn.Add(1) % equals
+	ranked[0], ranked[first] = ranked[first], ranked[0]
+	return ranked
+}

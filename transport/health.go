@@ -1,0 +1,75 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// healthCheck asks one upstream, so that a silent one delays no other's check.
+type healthCheck struct {
+	*instance
+	request *http.Request
+	every   time.Duration
+	logger  *slog.Logger
+}
+
+func (b *Balancer) healthChecks(cfg BalancerConfig) ([]*healthCheck, error) {
+	if cfg.HealthPath == "" {
+		return nil, nil
+	}
+	var checks []*healthCheck
+	for _, i := range b.instances {
+		req, err := http.NewRequest(http.MethodGet, strings.TrimSuffix(i.target.URL.String(), "/")+cfg.HealthPath, nil)
+		if err != nil || !strings.HasPrefix(cfg.HealthPath, "/") || strings.ContainsAny(cfg.HealthPath, " #") {
+			return nil, fmt.Errorf("transport: the health path %q must be like /health", cfg.HealthPath)
+		}
+		checks = append(checks, &healthCheck{
+			instance: i, request: req, every: cmp.Or(max(cfg.HealthEvery, 0), 2*time.Second),
+			logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		})
+	}
+	return checks, nil
+}
+
+func (h *healthCheck) repeat(ctx context.Context) {
+	ticker := time.NewTicker(h.every)
+	defer ticker.Stop()
+	for {
+		switch err := h.ask(ctx); {
+		case ctx.Err() != nil:
+			return
+		case err != nil && !h.sick.Swap(true):
+			h.logger.Warn("upstream is unhealthy", "target", h.target.Name, "error", err)
+		case err == nil && h.sick.Swap(false):
+			h.logger.Info("upstream is healthy again", "target", h.target.Name)
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (h *healthCheck) ask(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, h.every)
+	defer cancel()
+	reply, err := h.target.Transport.RoundTrip(h.request.Clone(ctx))
+	if err != nil {
+		return err
+	}
+	if reply.Body != nil {
+		_, _ = io.CopyN(io.Discard, reply.Body, 64<<10) // Read to its end, it leaves the connection usable.
+		_ = reply.Body.Close()
+	}
+	if reply.StatusCode/100 != 2 {
+		return fmt.Errorf("it answered %d", reply.StatusCode)
+	}
+	return nil
+}
