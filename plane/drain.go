@@ -49,6 +49,10 @@ func (r *run) count(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		r.handlers.Add(1)
 		defer r.handlers.Add(-1)
+		if r.draining.Load() {
+			// Clients leave between requests, so the later close of idle connections races none.
+			w.Header().Set("Connection", "close")
+		}
 		next.ServeHTTP(w, req)
 	})
 }

@@ -161,3 +161,25 @@ func TestAFailingListenerDrainsTheOther(t *testing.T) {
 		assert.Error(t, err)
 	})
 }
+
+func TestDuringTheDelayClientsAreToldToLeave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := startDraining(t, memory, http1, drainTimeout)
+		const work = "GET /work/0s HTTP/1.1\r\nHost: data\r\n\r\n"
+		conn := g.send(work)
+		before := conn.response()
+		assert.False(t, before.Close)
+		testkit.Read(t, before)
+
+		g.cancel(nil)
+		synctest.Wait()
+		conn.send(work)
+		during := conn.response()
+		assert.True(t, during.Close)
+		assert.Equal(t, "ok", testkit.Read(t, during).Body)
+
+		socket, _, err := websocket.Dial(t.Context(), "ws://data/ws", &websocket.DialOptions{HTTPClient: g.client})
+		require.NoError(t, err, "an upgrade still works")
+		require.NoError(t, socket.CloseNow())
+	})
+}
