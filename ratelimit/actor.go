@@ -2,22 +2,27 @@ package ratelimit
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/biplane/biplane/internal/record"
 	"github.com/biplane/biplane/middleware/identity"
+	"github.com/biplane/biplane/middleware/problem"
 )
 
 // ActorConfig configures an [ActorLimiter].
 type ActorConfig struct {
-	// Name shows in store keys, metrics and refusals. The default is "actor".
+	// Name shows in store keys, metrics and refusals. The default is "actor". A plan's
+	// other limits are named "project" and "in-flight", after the Name and a "-" if
+	// one is given.
 	Name string
 	// Quota is that of each actor. The default is 100 a second, burst 1000.
 	Quota Quota
-	// Ceiling, if set, limits each project as a whole, under the name Name +
-	// "-project". The anon key, which all visitors share, is then split by client
-	// address, so that one of them cannot use it up.
-	Ceiling Quota
+	// Plans, if set, adds limits for whole projects, and may replace the Quota. Give a
+	// [Plan] to treat all alike.
+	Plans PlanStore
 	// Store defaults to a [LocalStore] of the limiter's own.
 	Store Store
 }
@@ -25,8 +30,10 @@ type ActorConfig struct {
 // ActorLimiter limits each caller within their project: the user if there is one,
 // else the API key, else the visitor's address. A request with no caller passes.
 type ActorLimiter struct {
-	actor   limit
-	ceiling *limit
+	actor                     limit
+	plans                     PlanStore
+	projectName, inFlightName string
+	inFlight                  inFlight
 }
 
 // NewActorLimiter returns a limiter, which several planes and groups may share.
@@ -35,14 +42,19 @@ func NewActorLimiter(cfg ActorConfig) (*ActorLimiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cfg.Ceiling == (Quota{}) {
-		return &ActorLimiter{actor: actor}, nil
+	if cfg.Plans == nil {
+		cfg.Plans = Plan{}
 	}
-	ceiling, err := newLimit(actor.name+"-project", cfg.Ceiling, actor.store)
-	if err != nil {
-		return nil, err
+	if plan, fixed := cfg.Plans.(Plan); fixed && plan.Validate() != nil {
+		return nil, fmt.Errorf("ratelimit: limiter %q: %w", actor.name, plan.Validate())
 	}
-	return &ActorLimiter{actor: actor, ceiling: &ceiling}, nil
+	if cfg.Name != "" {
+		cfg.Name += "-"
+	}
+	return &ActorLimiter{
+		actor: actor, plans: cfg.Plans, projectName: cfg.Name + "project", inFlightName: cfg.Name + "in-flight",
+		inFlight: inFlight{open: map[seat]int{}},
+	}, nil
 }
 
 // Name returns the limiter's name.
@@ -51,22 +63,63 @@ func (l *ActorLimiter) Name() string { return l.actor.name }
 // Wrap is the middleware. A refusal is 429 with Retry-After and RateLimit headers.
 func (l *ActorLimiter) Wrap(next http.Handler) http.Handler {
 	return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
-		if rec.Caller.Kind == "" || l.admit(rec, w, r) {
+		caller := &rec.Caller
+		if caller.Kind == "" {
+			next.ServeHTTP(w, r)
+			return
+		}
+		plan, err := l.planOf(r, caller)
+		if err != nil {
+			problem.Write(w, r, err)
+			return
+		}
+		own := seat{plane: rec.Route.Plane, project: caller.Project}
+		key := Key{Project: caller.Project, Kind: caller.Kind, Actor: caller.ID}
+		if caller.Kind == identity.Visitor || caller.Kind == identity.Key && caller.Role == identity.RoleAnon {
+			if own.visitor = subscriber(rec.ClientIP); caller.Kind == identity.Visitor || plan.Project != (Quota{}) {
+				key.Addr = own.visitor
+			}
+		}
+		// The project's quota is charged last, so that no other refusal costs it anything.
+		if actor := (limit{l.actor.name, plan.Actor, l.actor.store}); !actor.admit(key, rec, w, r) {
+			return
+		}
+		if plan.InFlight > 0 {
+			if reached := l.inFlight.enter(own, plan.InFlight); reached > 0 {
+				l.refuseInFlight(reached, rec, w, r)
+				return
+			}
+			defer l.inFlight.leave(own)
+		}
+		project := limit{l.projectName, plan.Project, l.actor.store}
+		if plan.Project == (Quota{}) || project.admit(Key{Project: caller.Project}, rec, w, r) {
 			next.ServeHTTP(w, r)
 		}
 	})
 }
 
-// admit charges the actor first, so that a refused one costs the project nothing.
-func (l *ActorLimiter) admit(rec *record.Record, w http.ResponseWriter, r *http.Request) bool {
-	caller := &rec.Caller
-	key := Key{Project: caller.Project, Kind: caller.Kind, Actor: caller.ID}
-	sharedKey := caller.Kind == identity.Key && caller.Role == identity.RoleAnon
-	if caller.Kind == identity.Visitor || sharedKey && l.ceiling != nil {
-		key.Addr = subscriber(rec.ClientIP)
+func (l *ActorLimiter) planOf(r *http.Request, caller *identity.Caller) (Plan, error) {
+	plan, err := l.plans.LookupPlan(r)
+	if _, described := errors.AsType[*problem.Problem](err); described {
+		return Plan{}, err
+	} else if err != nil {
+		return Plan{}, problem.Unavailable(err)
 	}
-	if !l.actor.admit(key, rec, w, r) {
-		return false
+	if err := plan.Validate(); err != nil {
+		return Plan{}, problem.Internal(fmt.Errorf("the caller's plan: %w", err))
 	}
-	return l.ceiling == nil || caller.Project == "" || l.ceiling.admit(Key{Project: caller.Project}, rec, w, r)
+	if plan.Actor = cmp.Or(plan.Actor, l.actor.quota); caller.Project == "" {
+		return Plan{Actor: plan.Actor}, nil
+	}
+	return plan, nil
+}
+
+func (l *ActorLimiter) refuseInFlight(reached int, rec *record.Record, w http.ResponseWriter, r *http.Request) {
+	rec.Limiter = l.inFlightName
+	w.Header().Set("RateLimit-Policy", fmt.Sprintf(`%q;q=%d;qu="concurrent-requests"`, l.inFlightName, reached))
+	w.Header().Set("RateLimit", fmt.Sprintf("%q;r=0", l.inFlightName))
+	refusal := problem.New(http.StatusTooManyRequests, "rate_limited",
+		fmt.Sprintf("Too many requests at once: the %s limit of %d is reached.", l.inFlightName, reached))
+	refusal.RetryAfter = time.Second
+	refusal.ServeHTTP(w, r)
 }

@@ -50,7 +50,7 @@ func TestWhichActorsShareABucket(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for ceiling, shared := range map[ratelimit.Quota]bool{{}: tc.shared, hourly(10): tc.sharedUnderCeiling} {
-				h := byActor(ratelimit.ActorConfig{Quota: hourly(1), Ceiling: ceiling})
+				h := byActor(ratelimit.ActorConfig{Quota: hourly(1), Plans: ratelimit.Plan{Project: ceiling}})
 				assert.Equal(t, 1, client{here, tc.first}.admitted(t, h, 2))
 				assert.Equal(t, shared, tc.second.admitted(t, h, 1) == 0, "ceiling %v", ceiling)
 			}
@@ -59,7 +59,7 @@ func TestWhichActorsShareABucket(t *testing.T) {
 }
 
 func TestCeilingLimitsAWholeProject(t *testing.T) {
-	h := byActor(ratelimit.ActorConfig{Quota: hourly(2), Ceiling: hourly(5)})
+	h := byActor(ratelimit.ActorConfig{Quota: hourly(2), Plans: ratelimit.Plan{Project: hourly(5)}})
 	for _, step := range []struct {
 		client
 		admitted  int
@@ -67,8 +67,8 @@ func TestCeilingLimitsAWholeProject(t *testing.T) {
 	}{
 		{client{"203.0.113.1", anonKey("p1")}, 2, `"actor";`},
 		{client{"203.0.113.2", anonKey("p1")}, 2, `"actor";`}, // The first one's refusals cost the project nothing.
-		{client{"203.0.113.3", anonKey("p1")}, 1, `"actor-project";`},
-		{client{"203.0.113.4", user("p1", "ann")}, 0, `"actor-project";`},
+		{client{"203.0.113.3", anonKey("p1")}, 1, `"project";`},
+		{client{"203.0.113.4", user("p1", "ann")}, 0, `"project";`},
 		{client{"203.0.113.1", anonKey("p2")}, 2, `"actor";`},
 	} {
 		assert.Equal(t, step.admitted, step.client.admitted(t, h, step.admitted), step.client)
@@ -78,7 +78,7 @@ func TestCeilingLimitsAWholeProject(t *testing.T) {
 }
 
 func TestCallersWithNoProjectShareNoCeiling(t *testing.T) {
-	h := byActor(ratelimit.ActorConfig{Quota: hourly(2), Ceiling: hourly(1)})
+	h := byActor(ratelimit.ActorConfig{Quota: hourly(2), Plans: ratelimit.Plan{Project: hourly(1)}})
 	for _, id := range []string{"ann", "bob"} {
 		assert.Equal(t, 2, client{caller: identity.Caller{Kind: identity.Console, ID: id}}.admitted(t, h, 3))
 	}

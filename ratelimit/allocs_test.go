@@ -23,7 +23,7 @@ func TestAllowedPathAllocatesNothing(t *testing.T) {
 	}
 	for name, h := range map[string]http.Handler{
 		"ip":    byIP(ratelimit.IPConfig{}),
-		"actor": byActor(ratelimit.ActorConfig{Ceiling: hourly(1000)}),
+		"actor": byActor(ratelimit.ActorConfig{Plans: ratelimit.Plan{Project: hourly(1000)}}),
 	} {
 		assert.Zero(t, allocs(h)-allocs(ok), name)
 	}

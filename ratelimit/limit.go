@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -20,10 +21,10 @@ type limit struct {
 	store Store
 }
 
+func defaultQuota() Quota { return Quota{Rate: 100, Burst: 1000} }
+
 func newLimit(name string, quota Quota, store Store) (limit, error) {
-	if quota == (Quota{}) {
-		quota = Quota{Rate: 100, Burst: 1000}
-	}
+	quota = cmp.Or(quota, defaultQuota())
 	if store == nil {
 		store = NewLocalStore(LocalConfig{})
 	}

@@ -73,7 +73,7 @@ func TestWhatAStoreIsAsked(t *testing.T) {
 		return ratelimit.Decision{Allowed: len(asked) < 3}
 	})
 	ip := must(ratelimit.NewIPLimiter(ratelimit.IPConfig{Store: store}))
-	h := onPlane("data", ip.Wrap(byActor(ratelimit.ActorConfig{Name: "plan", Ceiling: hourly(1), Store: store})))
+	h := onPlane("data", ip.Wrap(byActor(ratelimit.ActorConfig{Name: "plan", Plans: ratelimit.Plan{Project: hourly(1)}, Store: store})))
 
 	a := client{"2001:db8::7", user("p1", "ann")}.get(t, h)
 	assert.Equal(t, "1", a.Header.Get("Retry-After"), "though the store named no wait")
@@ -102,7 +102,7 @@ func TestBadConfigIsRefused(t *testing.T) {
 		require.ErrorContains(t, err, tc.want)
 		_, err = ratelimit.NewActorLimiter(ratelimit.ActorConfig{Quota: tc.quota})
 		require.ErrorContains(t, err, tc.want)
-		_, err = ratelimit.NewActorLimiter(ratelimit.ActorConfig{Ceiling: tc.quota})
+		_, err = ratelimit.NewActorLimiter(ratelimit.ActorConfig{Plans: ratelimit.Plan{Project: tc.quota}})
 		require.ErrorContains(t, err, tc.want)
 	}
 	for _, name := range []string{"two words", `a"b`, "a\r\nb", "é"} {

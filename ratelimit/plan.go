@@ -1,0 +1,45 @@
+package ratelimit
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+)
+
+// Plan is what a caller and their project may use. Zero fields set no limit of their
+// own: Actor is then the limiter's quota.
+type Plan struct {
+	// Actor is the quota of this caller.
+	Actor Quota
+	// Project is a ceiling over all of the project's actors. Under one, the anon key,
+	// which all visitors share, is split by client address. So one of them cannot use
+	// it up, as long as the ceiling is above the actor's quota.
+	Project Quota
+	// InFlight caps the project's open requests and streams on each plane of this
+	// process. One visitor may hold half of them, or 100 if that is more.
+	InFlight int
+}
+
+// A PlanStore looks up the plan of a request's caller, whom identity.From names. It
+// is asked on every request, so it should answer from a cache. An error gives 503,
+// unless it is a *problem.Problem.
+type PlanStore interface {
+	LookupPlan(r *http.Request) (Plan, error)
+}
+
+// PlanStoreFunc is a function that is a [PlanStore].
+type PlanStoreFunc func(r *http.Request) (Plan, error)
+
+// LookupPlan calls f.
+func (f PlanStoreFunc) LookupPlan(r *http.Request) (Plan, error) { return f(r) }
+
+// LookupPlan makes a plan the [PlanStore] that gives it to everyone.
+func (p Plan) LookupPlan(*http.Request) (Plan, error) { return p, nil }
+
+// Validate reports whether a limiter can enforce the plan.
+func (p Plan) Validate() error {
+	if p.InFlight < 0 {
+		return errors.New("the in-flight cap must not be negative")
+	}
+	return errors.Join(cmp.Or(p.Actor, defaultQuota()).Validate(), cmp.Or(p.Project, defaultQuota()).Validate())
+}

@@ -1,0 +1,90 @@
+package ratelimit_test
+
+import (
+	"errors"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/biplane/biplane/middleware/identity"
+	"github.com/biplane/biplane/middleware/problem"
+	"github.com/biplane/biplane/ratelimit"
+)
+
+func TestEachCallerGetsTheirPlan(t *testing.T) {
+	plans := map[string]ratelimit.Plan{
+		"free": {}, "paid": {Actor: hourly(4)}, "capped": {Actor: hourly(4), Project: hourly(3)}, "absurd": {InFlight: -1},
+	}
+	h := byActor(ratelimit.ActorConfig{Quota: hourly(2), Plans: ratelimit.PlanStoreFunc(func(r *http.Request) (ratelimit.Plan, error) {
+		switch project := identity.From(r.Context()).Caller.Project; project {
+		case "unreadable":
+			return ratelimit.Plan{}, errors.New("no database")
+		case "deleted":
+			return ratelimit.Plan{}, problem.New(http.StatusNotFound, "not_found", "There is no such project.")
+		default:
+			return plans[project], nil
+		}
+	})})
+	for project, want := range map[string]struct{ admitted, then int }{
+		"free": {2, 429}, "paid": {4, 429}, "capped": {3, 429}, "absurd": {0, 500}, "unreadable": {0, 503}, "deleted": {0, 404},
+	} {
+		c := client{caller: user(project, "ann")}
+		assert.Equal(t, want.admitted, c.admitted(t, h, 10), project)
+		assert.Equal(t, want.then, c.get(t, h).Status, project)
+	}
+}
+
+func TestAChangedPlanAppliesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		plan := ratelimit.Plan{Project: hourly(100)}
+		h := byActor(ratelimit.ActorConfig{Plans: &plan})
+		c := client{caller: user("p1", "ann")}
+		assert.Equal(t, 1, c.admitted(t, h, 1))
+		plan.Project = hourly(2)
+		assert.Equal(t, 2, c.admitted(t, h, 10))
+
+		plan.Project = ratelimit.Quota{Rate: 10, Burst: 10}
+		c.get(t, h)
+		time.Sleep(time.Second)
+		assert.Equal(t, 10, c.admitted(t, h, 20))
+	})
+}
+
+func TestTheInFlightCap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		plan := ratelimit.Plan{Project: hourly(1000), InFlight: 300}
+		limited := must(ratelimit.NewActorLimiter(ratelimit.ActorConfig{Plans: plan})).Wrap(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Then") != "" {
+				time.Sleep(time.Minute)
+				panic(http.ErrAbortHandler)
+			}
+		}))
+		h := onPlane("data", limited)
+		hold := func(c client, n int) {
+			for range n {
+				go func() { assert.Panics(t, func() { c.get(t, h, "Then", "panic") }) }()
+			}
+			synctest.Wait()
+		}
+		greedy, other, ann := client{"203.0.113.1", anonKey("p1")}, client{"203.0.113.2", anonKey("p1")}, client{caller: user("p1", "ann")}
+		for range 2 { // Every slot comes back, however its request ends.
+			hold(greedy, 150)
+			assert.Contains(t, greedy.get(t, h).Problem.Message, "the in-flight limit of 150")
+			assert.Equal(t, 1, other.admitted(t, h, 1), "one visitor cannot take every slot")
+
+			hold(ann, 150)
+			refusal := other.get(t, h)
+			assert.Equal(t, http.StatusTooManyRequests, refusal.Status)
+			assert.Contains(t, refusal.Problem.Message, "the in-flight limit of 300")
+			assert.Equal(t, `"in-flight";r=0`, refusal.Header.Get("RateLimit"))
+			assert.Equal(t, "1", refusal.Header.Get("Retry-After"))
+			assert.Zero(t, ann.admitted(t, h, 500), "and these cost the project's quota nothing")
+			assert.Equal(t, 1, client{caller: user("p2", "ann")}.admitted(t, h, 1), "another project")
+			assert.Equal(t, 1, ann.admitted(t, onPlane("management", limited), 1), "another plane")
+			time.Sleep(time.Minute + time.Second)
+		}
+	})
+}
