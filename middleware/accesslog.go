@@ -42,9 +42,7 @@ func logRequest(logger *slog.Logger, rec *record.Record, r *http.Request, return
 	text("plane", o.Plane)
 	text("method", o.Method)
 	text("route", o.Route)
-	if !rec.PathIsSecret() {
-		text("path", redact(r.URL.Path, rec.Secrets))
-	}
+	text("path", loggedPath(rec))
 	attrs = append(attrs, slog.Int("status", o.Status), slog.Duration("duration", o.Duration),
 		slog.Int64("received", o.Received), slog.Int64("sent", o.Sent))
 	text("request_id", rec.RequestID)

@@ -8,10 +8,31 @@ import (
 	"github.com/biplane/biplane/internal/httptext"
 	"github.com/biplane/biplane/internal/record"
 	"github.com/biplane/biplane/internal/urlpath"
+	"github.com/biplane/biplane/middleware/identity"
 )
 
 // maxLogged is the most of a path, and of an error, that one line holds.
 const maxLogged = 1024
+
+func loggedPath(rec *record.Record) string {
+	if rec.PathIsSecret() {
+		return ""
+	}
+	return withoutCredentials(rec.Request().URL.Path, rec)
+}
+
+// withoutCredentials is for text that the client chose. A user's token is not among
+// the record's secrets, since backends get it.
+func withoutCredentials(text string, rec *record.Record) string {
+	var room [4]string
+	secrets := append(room[:0], rec.Secrets...)
+	if rec.Caller.Kind == identity.User {
+		for _, value := range rec.Request().Header["Authorization"] {
+			secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
+		}
+	}
+	return redact(text, secrets)
+}
 
 // errorText guards against an error that quotes its request: a store's may hold
 // the key, a verifier's the token, and an HTTP client's the whole URL.

@@ -47,7 +47,7 @@ type RouteConfig struct {
 func Route(cfg RouteConfig) func(http.Handler) http.Handler {
 	route := &record.Route{
 		Plane: cfg.Plane, Pattern: cfg.Pattern,
-		WebSocket: cfg.Kind == WebSocket, SSE: cfg.Kind == SSE,
+		Streams: cfg.Kind != Unary, WebSocket: cfg.Kind == WebSocket, SSE: cfg.Kind == SSE,
 		SecretPath: cfg.SecretPath, RefusalStatus: cfg.RefusalStatus,
 	}
 	return func(next http.Handler) http.Handler {

@@ -35,7 +35,7 @@ func build(s *slots, groups []Group) (*Plane, error) {
 }
 
 func (b *builder) checkSlots() {
-	b.tracer, b.meter = orNil(b.tracer), orNil(b.meter)
+	b.tracer, b.meter, b.observer = orNil(b.tracer), orNil(b.meter), orNil(b.observer)
 	var err error
 	if b.ipLimit == nil {
 		b.ipLimit, err = ratelimit.NewIPLimiter(ratelimit.IPConfig{})

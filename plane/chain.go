@@ -21,6 +21,7 @@ type slots struct {
 	tracer         middleware.Tracer
 	meter          middleware.Meter
 	logger         *slog.Logger
+	observer       middleware.Observer
 	ipLimit        *ratelimit.IPLimiter
 	beforeAuth     []Middleware
 	access         func(*Group) access
@@ -60,7 +61,7 @@ func (s *slots) chain(g *Group, a access, f *faults) []stage {
 		// Every other request is observed, however it ends.
 		at("tracing", middleware.Tracing(s.tracer)),
 		at("metrics", middleware.Metrics(s.meter)),
-		at("access log", middleware.AccessLog(s.logger)),
+		at("access log", middleware.AccessLog(s.logger), middleware.Observe(s.observer)),
 		at("request id", middleware.RequestID),
 		at("recovery", middleware.Recover(s.logger)),
 		// A flood is stopped before it costs a credential check.

@@ -22,6 +22,8 @@ type DataConfig struct {
 	Meter   middleware.Meter
 	// Logger receives the access log and panics.
 	Logger *slog.Logger
+	// Observer is told of each request that has finished, as for billing.
+	Observer middleware.Observer
 	// IPLimit defaults to 100 requests a second, burst 1000.
 	IPLimit    *ratelimit.IPLimiter
 	BeforeAuth []Middleware
@@ -44,7 +46,7 @@ func NewData(cfg DataConfig) (*Plane, error) {
 	}
 	p, err := build(&slots{
 		name: dataName, trustedProxies: cfg.TrustedProxies, origins: cfg.Origins,
-		tracer: cfg.Tracer, meter: cfg.Meter, logger: cfg.Logger,
+		tracer: cfg.Tracer, meter: cfg.Meter, logger: cfg.Logger, observer: cfg.Observer,
 		ipLimit: cfg.IPLimit, beforeAuth: cfg.BeforeAuth, access: cfg.access,
 		actorLimit: cfg.ActorLimit, afterAuth: cfg.AfterAuth,
 	}, cfg.Groups)

@@ -22,6 +22,8 @@ type ManagementConfig struct {
 	Meter   middleware.Meter
 	// Logger receives the access log and panics.
 	Logger *slog.Logger
+	// Observer is told of each request that has finished, as for billing.
+	Observer middleware.Observer
 	// IPLimit defaults to 100 requests a second, burst 1000.
 	IPLimit    *ratelimit.IPLimiter
 	BeforeAuth []Middleware
@@ -38,7 +40,7 @@ func NewManagement(cfg ManagementConfig) (*Plane, error) {
 	cfg.Console, cfg.Roles = orNil(cfg.Console), orNil(cfg.Roles)
 	p, err := build(&slots{
 		name: managementName, trustedProxies: cfg.TrustedProxies, origins: cfg.Origins, strictOrigins: true,
-		tracer: cfg.Tracer, meter: cfg.Meter, logger: cfg.Logger,
+		tracer: cfg.Tracer, meter: cfg.Meter, logger: cfg.Logger, observer: cfg.Observer,
 		ipLimit: cfg.IPLimit, beforeAuth: cfg.BeforeAuth, access: cfg.access,
 		actorLimit: cfg.ActorLimit, afterAuth: cfg.AfterAuth,
 	}, cfg.Groups)

@@ -19,7 +19,8 @@ import (
 // Route is what a route declares about itself. Requests share it, read-only.
 type Route struct {
 	Plane, Pattern string
-	WebSocket, SSE bool
+	// Streams is set for the other two as well.
+	Streams, WebSocket, SSE bool
 	// SecretPath keeps the request's path out of logs.
 	SecretPath bool
 	// RefusalStatus, if set, chooses the status of each problem answer.

@@ -53,6 +53,9 @@ type DataConfig struct {
 // or WebSocket in ?apikey=. A service_role key in a URL is refused on every route.
 // A user's token must belong to the key's project, and raises the role "anon" to
 // "authenticated". A key of any other role keeps it.
+//
+// On a streaming route the key is looked up again each second, and the request ends
+// when that fails. So [KeyCache.Invalidate] also ends a revoked key's open streams.
 func Data(cfg DataConfig) (func(http.Handler) http.Handler, error) {
 	var faults []error
 	if cfg.Keys == nil {
@@ -76,21 +79,25 @@ func Data(cfg DataConfig) (func(http.Handler) http.Handler, error) {
 	return func(next http.Handler) http.Handler {
 		return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
 			r = takeProtocolToken(rec, r)
-			var err error
-			if rec.Caller, err = cfg.caller(rec, r); err != nil {
-				refuse(w, r, err)
-				return
+			key, err := cfg.presentedKey(rec, r)
+			if err == nil {
+				rec.Caller, err = cfg.caller(rec, r, key)
 			}
-			next.ServeHTTP(w, r)
+			switch {
+			case err != nil:
+				refuse(w, r, err)
+			case key != "" && rec.Route.Streams:
+				serveWhile(cfg.keyStands(key), next, w, r)
+			default:
+				next.ServeHTTP(w, r)
+			}
 		})
 	}, nil
 }
 
-func (cfg *DataConfig) caller(rec *record.Record, r *http.Request) (identity.Caller, error) {
-	presented, err := cfg.presentedKey(rec, r)
+// caller also returns the key's holder with a refusal of their token, for the log.
+func (cfg *DataConfig) caller(rec *record.Record, r *http.Request, presented string) (identity.Caller, error) {
 	switch {
-	case err != nil:
-		return identity.Caller{}, err
 	case presented == "" && cfg.Rule == KeyRequired:
 		return identity.Caller{}, unauthorized("missing_key", "Send the project's API key in the apikey header.")
 	case presented == "":
@@ -100,18 +107,17 @@ func (cfg *DataConfig) caller(rec *record.Record, r *http.Request) (identity.Cal
 	if err != nil {
 		return identity.Caller{}, err
 	}
+	holder := identity.Caller{Kind: identity.Key, ID: key.ID, Project: key.Project, Role: key.Role, KeyID: key.ID}
 	token, err := bearer(r)
-	if err != nil {
-		return identity.Caller{}, err
-	}
-	if token == "" || token == presented {
-		return identity.Caller{Kind: identity.Key, ID: key.ID, Project: key.Project, Role: key.Role, KeyID: key.ID}, nil
+	if err != nil || token == "" || token == presented {
+		return holder, err
 	}
 	user, err := cfg.user(r.Context(), token, key)
 	if err != nil {
 		rec.AddSecret(token) // The error may quote it. A good token is for the backend too.
+		return holder, err
 	}
-	return user, err
+	return user, nil
 }
 
 // presentedKey returns the key that counts, if there is one. It notes every key

@@ -68,7 +68,8 @@ func NewKeyCache(store KeyStore, cfg KeyCacheConfig) *KeyCache {
 func runNow(task func()) { task() }
 
 // Invalidate forgets the project's keys, and which keys were unknown. Call it once
-// a change to the project's keys is committed.
+// a change to the project's keys is committed. The open streams of a key that no
+// longer works then end within a second.
 func (c *KeyCache) Invalidate(project string) {
 	now, stamp := c.clock.Add(1), c.stampOf(project)
 	for {
@@ -97,6 +98,15 @@ func (c *KeyCache) LookupKey(ctx context.Context, presented string) (Key, error)
 		return Key{}, ErrUnknownKey
 	}
 	return answer.key, nil
+}
+
+// refreshEarly asks the store in the background once an answer is half spent, so that
+// a passing fault of the store's does not end the streams that depend on the key.
+func (c *KeyCache) refreshEarly(ctx context.Context, presented string) {
+	d := digestOf(presented)
+	if answer := c.cached(d); answer != nil && time.Until(answer.expires) < c.ttl/2 {
+		c.loadAfter(ctx, d, presented, answer)
+	}
 }
 
 func (c *KeyCache) voidBefore(answer *keyAnswer) uint64 {

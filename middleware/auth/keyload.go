@@ -7,8 +7,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/biplane/biplane/internal/ctxkey"
-	"github.com/biplane/biplane/middleware/identity"
+	"github.com/biplane/biplane/internal/record"
 )
 
 var errStorePanicked = errors.New("the key store panicked")
@@ -23,19 +22,10 @@ type keyLoad struct {
 
 // reload returns another answer than the stale one, which may be nil.
 func (c *KeyCache) reload(ctx context.Context, d digest, presented string, stale *keyAnswer) (*keyAnswer, error) {
-	c.mu.Lock()
-	load := c.loads[d]
+	load, newer := c.loadAfter(ctx, d, presented, stale)
 	if load == nil {
-		if newer := c.cached(d); newer != nil && newer != stale {
-			c.mu.Unlock()
-			return newer, nil
-		}
-		load = &keyLoad{done: make(chan struct{})}
-		c.loads[d] = load
-		go c.run(detach(ctx), load, d, presented)
+		return newer, nil
 	}
-	c.mu.Unlock()
-
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -47,10 +37,18 @@ func (c *KeyCache) reload(ctx context.Context, d digest, presented string, stale
 	return load.answer, load.err
 }
 
-// detach returns a context that may outlive the request. It has a copy of the
-// request's identity, which the request goes on writing.
-func detach(ctx context.Context) context.Context {
-	return context.WithValue(context.WithoutCancel(ctx), ctxkey.Identity{}, new(identity.From(ctx)))
+// loadAfter joins or starts a load, unless a newer answer than the stale one has come.
+func (c *KeyCache) loadAfter(ctx context.Context, d digest, presented string, stale *keyAnswer) (*keyLoad, *keyAnswer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.loads[d] == nil {
+		if newer := c.cached(d); newer != nil && newer != stale {
+			return nil, newer
+		}
+		c.loads[d] = &keyLoad{done: make(chan struct{})}
+		go c.run(context.WithoutCancel(record.Shareable(ctx)), c.loads[d], d, presented)
+	}
+	return c.loads[d], nil
 }
 
 func (c *KeyCache) run(ctx context.Context, load *keyLoad, d digest, presented string) {

@@ -44,6 +44,9 @@ type ManagementConfig struct {
 // A request names its scope by the path's {org} and {project}, else by the
 // X-Project-Id header, or on a route declared as WebSocket by ?project_id=. Names
 // that disagree get 400. A non-member gets 404, as if there were no such place.
+//
+// On a streaming route the role is asked for again each second, and the request ends
+// when it is gone or has changed.
 func Management(cfg ManagementConfig) (func(http.Handler) http.Handler, error) {
 	var faults []error
 	if cfg.Console == nil {
@@ -63,11 +66,14 @@ func Management(cfg ManagementConfig) (func(http.Handler) http.Handler, error) {
 			rec.Management = true
 			r = takeProtocolToken(rec, r)
 			var err error
-			if rec.Caller, err = cfg.caller(rec, r); err != nil {
+			switch rec.Caller, err = cfg.caller(rec, r); {
+			case err != nil:
 				refuse(w, r, err)
-				return
+			case cfg.Rule == Members && rec.Route.Streams:
+				serveWhile(cfg.roleStands(rec.Caller, r.PathValue("org")), next, w, r)
+			default:
+				next.ServeHTTP(w, r)
 			}
-			next.ServeHTTP(w, r)
 		})
 	}, nil
 }

@@ -23,8 +23,8 @@ type Config struct {
 
 // Meter is a [middleware.Meter]. One serves both planes.
 type Meter struct {
-	requests, limited *prometheus.CounterVec
-	durations         *prometheus.HistogramVec
+	requests, limited, problems *prometheus.CounterVec
+	durations                   *prometheus.HistogramVec
 
 	mu     sync.RWMutex
 	series map[labels]series // Spares each request the hashing of its labels.
@@ -66,9 +66,12 @@ func New(cfg Config) (*Meter, error) {
 		limited: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "biplane_rate_limited_total", Help: "Requests that a rate limit refused.",
 		}, []string{"plane", "limiter"}),
+		problems: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "biplane_problems_total", Help: "Errors that the gateway itself answered with, by their code.",
+		}, []string{"plane", "code"}),
 	}
 	r := cfg.Registerer
-	if err := errors.Join(r.Register(m.requests), r.Register(m.durations), r.Register(m.limited)); err != nil {
+	if err := errors.Join(r.Register(m.requests), r.Register(m.durations), r.Register(m.limited), r.Register(m.problems)); err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -79,6 +82,9 @@ func (m *Meter) Observe(_ context.Context, o middleware.Outcome) {
 	s := m.seriesOf(labels{o.Plane, o.Route, o.Method, knownStatus(o.Status)})
 	s.requests.Inc()
 	s.duration.Observe(o.Duration.Seconds())
+	if o.Code != "" {
+		m.problems.WithLabelValues(o.Plane, o.Code).Inc()
+	}
 	if o.Limiter != "" {
 		m.limited.WithLabelValues(o.Plane, o.Limiter).Inc()
 	}

@@ -1,0 +1,68 @@
+package middleware
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/biplane/biplane/internal/record"
+	"github.com/biplane/biplane/middleware/identity"
+)
+
+// Finished is a request that has ended. It holds no query, and none of the request's
+// own credentials, except for the verified claims in its Caller.
+type Finished struct {
+	Outcome
+	identity.Info
+	// Path is decoded, and cut at 1024 bytes. It is empty if the route declares it secret.
+	Path string
+	// Traffic is the same value that [TrafficOf] gave while the request ran.
+	Traffic Traffic
+}
+
+// An Observer is told of requests as they finish, as for tenants' logs or billing.
+type Observer interface {
+	// Finished runs on the request's goroutine, and must not block.
+	Finished(request Finished)
+}
+
+// ObserverFunc is a function that is an [Observer].
+type ObserverFunc func(request Finished)
+
+// Finished calls f.
+func (f ObserverFunc) Finished(request Finished) { f(request) }
+
+// Observe reports each request to the observer exactly once, also one that was
+// refused or cut short. With a nil observer it does nothing.
+func Observe(observer Observer) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		if observer == nil {
+			return next
+		}
+		return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
+			returned := false
+			defer func() {
+				f := Finished{Outcome: outcomeOf(rec, returned), Info: rec.Info, Traffic: Traffic{rec}}
+				f.Path, f.RequestID = loggedPath(rec), withoutCredentials(rec.RequestID, rec)
+				observer.Finished(f)
+			}()
+			next.ServeHTTP(w, r)
+			returned = true
+		})
+	}
+}
+
+// Traffic follows one request's bodies while they flow, so that a stream need not end
+// before it is counted. It is comparable, and safe on any goroutine.
+type Traffic struct{ rec *record.Record }
+
+// TrafficOf returns the traffic of the request that ctx belongs to. Outside of
+// Biplane's stages there is none, and it counts nothing.
+func TrafficOf(ctx context.Context) Traffic { return Traffic{record.From(ctx)} }
+
+// Bytes returns the sizes of the request's body and the answer's so far.
+func (t Traffic) Bytes() (received, sent int64) {
+	if t.rec == nil {
+		return 0, 0
+	}
+	return t.rec.Received(), t.rec.Sent()
+}
