@@ -180,6 +180,14 @@ func Test002c_BinaryFilesAreJudgedByTheirStart(t *testing.T) {
 	}
 }
 
+func TestARefusalSaysWhyATableWithAZeroIsNotText(t *testing.T) {
+	const table = "name,town\nAnn\x00,Leeds\n"
+	c := admitting(t, "text/csv")
+	c.offer(table).refuses(415, "type_not_allowed", "NUL")
+	assert.NotContains(t, c.offer(png).is(415).Body, "NUL")
+	assert.NotContains(t, admitting(t, "image/png").offer(table).is(415).Body, "NUL")
+}
+
 func TestAClassGetsTheMostExactTypeThatItLists(t *testing.T) {
 	c := admitting(t, "text/plain", "application/json", "application/x-pdf") // The last is an alias.
 	c.offer(`{"a": 1}`).admittedAs("application/json")

@@ -91,6 +91,9 @@ func (c *Contract) admitType(content *io.SectionReader) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return "", problem.New(http.StatusUnsupportedMediaType, "type_not_allowed",
-		fmt.Sprintf("The file's content is %s. This class admits %s.", types[0], strings.Join(c.Types, ", ")))
+	message := fmt.Sprintf("The file's content is %s. This class admits %s.", types[0], strings.Join(c.Types, ", "))
+	if types[0] == opaqueType && slices.ContainsFunc(c.Types, func(t string) bool { return strings.HasPrefix(t, "text/") }) {
+		message += " A file with control characters, such as NUL, is not text."
+	}
+	return "", problem.New(http.StatusUnsupportedMediaType, "type_not_allowed", message)
 }
