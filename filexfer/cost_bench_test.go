@@ -40,12 +40,17 @@ func BenchmarkHeapOf2GiB(b *testing.B) {
 		}
 		return s.open
 	}
+	inForm := func(s *costSite) string {
+		body := io.MultiReader(strings.NewReader(file("a", "")), io.LimitReader(s.noise, size), strings.NewReader("\r\n--"+boundary+"--\r\n"))
+		return path.Base(s.send("POST", "/objects", body, -1, "Content-Type", formType).Get("Location"))
+	}
 	for _, way := range []struct {
 		name   string
 		upload func(*costSite) (id string)
 	}{
 		{"one-PATCH", func(s *costSite) string { return s.upload(size) }},
 		{"one-shot", func(s *costSite) string { return path.Base(s.do("POST", "/objects", size).Get("Location")) }},
+		{"form", inForm},
 		{"256KiB-chunks", inChunks},
 	} {
 		b.Run(way.name, func(b *testing.B) {
@@ -231,12 +236,16 @@ type costNoise []byte
 func (n costNoise) Read(p []byte) (int, error) { return copy(p, n), nil }
 
 func (c costClient) do(method, target string, length int64, headers ...string) http.Header {
+	return c.send(method, target, io.LimitReader(c.noise, length), length, headers...)
+}
+
+func (c costClient) send(method, target string, body io.Reader, length int64, headers ...string) http.Header {
 	r, err := http.NewRequestWithContext(c.b.Context(), method, c.server.URL+"/v1/files/blobs"+target, nil)
 	require.NoError(c.b, err)
-	if length > 0 {
-		r.Body, r.ContentLength = io.NopCloser(io.LimitReader(c.noise, length)), length
+	if length != 0 {
+		r.Body, r.ContentLength = io.NopCloser(body), length
 	}
-	for header := range slices.Chunk(append(headers, "Tus-Resumable", "1.0.0", "Content-Type", chunkType, "Apikey", planeKey), 2) {
+	for header := range slices.Chunk(append([]string{"Tus-Resumable", "1.0.0", "Content-Type", chunkType, "Apikey", planeKey}, headers...), 2) {
 		r.Header.Set(header[0], header[1])
 	}
 	answer, err := c.server.Client().Do(r)

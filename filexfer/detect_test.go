@@ -165,6 +165,7 @@ func Test002c_BinaryFilesAreJudgedByTheirStart(t *testing.T) {
 		{name: "Sony's film", content: film("MSNV"), admitted: "video/mp4"},
 		{name: "Dolby's film", content: film("dby1"), admitted: "video/mp4"},
 		{name: "a QuickTime film", content: film("qt  "), found: "video/quicktime"},
+		{name: "text with a zero after the first 4 KiB", content: strings.Repeat("a", 4096) + "\x00", admitted: "text/plain"},
 		{name: "a page that holds a PDF", content: "<html>" + binaryPDF, found: octets},
 		{name: "a BOM before binary", content: "\uFEFF\x00\x01\x02", found: octets},
 		{name: "text with a zero", content: "Hello\x00, world", found: octets},
@@ -178,6 +179,19 @@ func Test002c_BinaryFilesAreJudgedByTheirStart(t *testing.T) {
 			}
 		})
 	}
+}
+
+func Test002c_TextDoesNotPassAsWhatItStartsLike(t *testing.T) {
+	admitting(t, "image/gif").offer("GIF89a is a format.\n").foundToBe("text/plain")
+}
+
+func TestAnEmptyFileHasNoTypeToRefuse(t *testing.T) {
+	c := onLoopback(t, func(s *site) {
+		for i := range s.Classes {
+			s.Classes[i].AllowEmpty = true
+		}
+	})
+	c.in("images").offer("").admittedAs("application/octet-stream")
 }
 
 func TestARefusalSaysWhyATableWithAZeroIsNotText(t *testing.T) {

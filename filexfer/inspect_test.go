@@ -122,6 +122,13 @@ func Test002e_EightScansRunAtOnceAndTheOthersWaitUnread(t *testing.T) {
 		pass(time.Minute)
 		assert.EqualValues(t, 8, begun.Load())
 
+		// Neither a client that leaves nor an expiry turns the wait into a pass.
+		w := c.in("documents").begin("POST", "/objects?filename=a", len(pdf))
+		_, _ = io.WriteString(w, pdf)
+		synctest.Wait()
+		w.Close()
+		synctest.Wait()
+		assert.Empty(t, c.in("documents").list())
 		pass(time.Until(c.view(early).ExpiresAt) + time.Minute)
 		for _, id := range ids {
 			c.hides(id)
@@ -142,4 +149,14 @@ func Test002e_EightScansRunAtOnceAndTheOthersWaitUnread(t *testing.T) {
 			return ctx.Err()
 		}
 	}))
+}
+
+func Test002e_AnAsynchronousOneShotIsTypedAtOnceAndScannedLater(t *testing.T) {
+	inBubble(t, func(_ *testing.T, c client) {
+		c = c.in("scanned")
+		c.offer(html).foundToBe("text/html")
+		id := c.offer(infected).is(202).id()
+		synctest.Wait()
+		c.stands(id, "aborted", "rejected")
+	})
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -152,6 +153,21 @@ func TestAFileThatCannotBeReadIsNotClean(t *testing.T) {
 	broken := errors.New("the disk is broken")
 	content := io.NewSectionReader(readerAtFunc(func([]byte, int64) (int, error) { return 0, broken }), 0, 10)
 	assert.ErrorIs(t, mocked(t, answers("stream: OK\x00")).Check(t.Context(), filexfer.File{Content: content}), broken)
+}
+
+func TestTheFileIsNotReadAfterTheReturn(t *testing.T) {
+	reading, hungUp := make(chan struct{}), make(chan struct{})
+	var read atomic.Bool
+	content := io.NewSectionReader(readerAtFunc(func(p []byte, _ int64) (int, error) {
+		close(reading)
+		<-hungUp
+		time.Sleep(20 * time.Millisecond) // Time for a Check that does not wait to return.
+		read.Store(true)
+		return len(p), nil
+	}), 0, 10)
+	hasty := daemon(func(io.Reader, io.Writer) { <-reading }).then(says("ERROR\x00")).then(staysSilent).then(func(io.Reader, io.Writer) { close(hungUp) })
+	require.Error(t, mocked(t, hasty).Check(t.Context(), filexfer.File{Content: content}))
+	assert.True(t, read.Load())
 }
 
 func TestTheDaemonGetsEveryByte(t *testing.T) {
