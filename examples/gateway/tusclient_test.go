@@ -37,7 +37,7 @@ func (r tusResult) is(t *testing.T, outcome, answers string) (id string) {
 func needTusClient(t *testing.T) {
 	_, noNode := exec.LookPath("node")
 	if _, err := os.Stat("testdata/tus/node_modules/tus-js-client"); err != nil || noNode != nil {
-		t.Skip("install Node, and run: npm ci --prefix examples/gateway/testdata/tus")
+		t.Skip("install Node, and run: npm ci --prefix examples/gateway/testdata/tus --ignore-scripts")
 	}
 	t.Parallel()
 }
