@@ -30,6 +30,9 @@ func (c *class) createUpload(w http.ResponseWriter, r *http.Request) error {
 		err = c.create(ctx, u)
 	}
 	if err == nil {
+		err = c.checkProject(ctx, u)
+	}
+	if err == nil {
 		u, err = c.writeFirst(ctx, u, chunk)
 	}
 	if err != nil {
@@ -106,6 +109,9 @@ func (c *class) create(ctx context.Context, u *upload) error {
 	if err := c.checkRoom(ctx, u); err != nil {
 		return err
 	}
+	if err := c.holdToLimit(ctx, u); err != nil {
+		return err
+	}
 	return storeProblem(c.put(ctx, u))
 }
 
@@ -126,6 +132,9 @@ type keyRecord struct {
 
 // createOnce returns the upload of an earlier request with this key, or else stores u.
 func (c *class) createOnce(ctx context.Context, u *upload, key string) (*upload, error) {
+	if err := c.holdToLimit(ctx, u); err != nil {
+		return u, err
+	}
 	parameters := digestOf(append(u.Metadata.pairs(), encode(u.Size))...)
 	r, err := c.claim(ctx, u, Record{
 		ID: keyPrefix + digestOf(u.project, u.class, u.owner, key), Version: 1, Project: u.project,
@@ -157,6 +166,9 @@ func (c *class) createOnce(ctx context.Context, u *upload, key string) (*upload,
 func (c *class) claim(ctx context.Context, u *upload, key Record) (Record, error) {
 	// Room is looked at first: if a twin's upload took the last place, its key is there by now.
 	noRoom := c.checkRoom(ctx, u)
+	if noRoom == nil {
+		noRoom = c.checkStorage(ctx, u)
+	}
 	r, err := c.records.Get(ctx, key.ID)
 	if errors.Is(err, ErrNotFound) {
 		if noRoom != nil {

@@ -1,12 +1,13 @@
 package filexfer
 
 import (
-	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"time"
 
+	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/middleware/problem"
 )
 
@@ -26,6 +27,9 @@ func (c *class) getPublic(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if err := c.visit(r.Context(), u.project); err != nil {
+		return err
+	}
 	age := publicMaxAge
 	if !u.ExpiresAt.IsZero() {
 		age = min(age, time.Until(u.ExpiresAt))
@@ -33,6 +37,19 @@ func (c *class) getPublic(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Cache-Control", fmt.Sprintf("public, max-age=%d", age/time.Second))
 	w.Header().Set("Cross-Origin-Resource-Policy", "cross-origin")
 	return c.download(w, r, u, true)
+}
+
+// visit has a download that needs no caller count against the project, as a visitor's.
+func (c *core) visit(ctx context.Context, project string) error {
+	if closed, err := c.isClosed(ctx, project); err != nil {
+		return err
+	} else if closed {
+		return notFound()
+	}
+	info := identity.From(ctx)
+	info.Caller = identity.Caller{Kind: identity.Visitor, Project: project, Role: identity.RoleAnon}
+	identity.Set(ctx, info) // In place: every route has a record.
+	return nil
 }
 
 // download is the one way by which stored bytes reach a client.
@@ -50,12 +67,16 @@ func (c *class) download(w http.ResponseWriter, r *http.Request, u *upload, inli
 	h.Set("Referrer-Policy", "no-referrer")
 
 	content := c.open(r.Context(), u)
-	out := &sender{ResponseWriter: w, content: content}
+	out := &sender{ResponseWriter: w, ctx: r.Context(), content: content, sent: &c.counts.sent}
+	defer out.end()
 	http.ServeContent(out, restate(r, u.Offset), "", time.Time{}, io.NewSectionReader(content, 0, u.Offset))
 	switch err := content.close(); {
 	case err != nil:
 		h.Del("Content-Range")
 		return storeProblem(err)
+	case out.err != nil:
+		h.Del("Content-Range")
+		return out.err
 	case out.status == http.StatusPreconditionFailed:
 		return problem.New(http.StatusPreconditionFailed, "precondition_failed", "The object is not the version that If-Match names.")
 	case out.status >= http.StatusBadRequest:
@@ -63,51 +84,5 @@ func (c *class) download(w http.ResponseWriter, r *http.Request, u *upload, inli
 		return badRange(r, u.Offset)
 	}
 	out.begin()
-	return out.err
-}
-
-// sender stands between [http.ServeContent] and the client. It holds the status
-// back until there is a byte to send, so that ServeContent's refusals and a store's
-// failure can still become problems. And it keeps sendfile across segments.
-type sender struct {
-	http.ResponseWriter
-	content *content
-	status  int
-	begun   bool
-	err     error
-}
-
-func (s *sender) WriteHeader(status int) { s.status = status }
-
-func (s *sender) begin() {
-	if !s.begun {
-		s.begun = true
-		s.ResponseWriter.WriteHeader(cmp.Or(s.status, http.StatusOK))
-	}
-}
-
-func (s *sender) Write(p []byte) (n int, err error) {
-	if s.status >= http.StatusBadRequest {
-		return len(p), nil
-	}
-	s.begin()
-	n, s.err = s.ResponseWriter.Write(p)
-	return n, s.err
-}
-
-// ReadFrom hands the connection each segment's file in turn. One reader over all
-// of them would hide the files from the kernel.
-func (s *sender) ReadFrom(src io.Reader) (n int64, err error) {
-	if limited, ok := src.(*io.LimitedReader); ok {
-		if section, ok := limited.R.(*io.SectionReader); ok {
-			offset, _ := section.Seek(0, io.SeekCurrent)
-			n, s.err = s.content.each(offset, limited.N, func(part *io.LimitedReader) error {
-				s.begin()
-				_, err := io.Copy(s.ResponseWriter, part)
-				return err
-			})
-			return n, s.err
-		}
-	}
-	return io.Copy(struct{ io.Writer }{s}, src) // Several ranges, as multipart.
+	return nil
 }

@@ -32,6 +32,8 @@ type intake struct {
 	whole    hash.Hash
 	checksum hash.Hash // May be nil.
 	hashing  sync.WaitGroup
+	// admit is asked about each block before a store sees it. Its error must be a problem.
+	admit func(n int, last bool) error
 
 	current, spare *block
 	unread         []byte
@@ -112,6 +114,9 @@ func (in *intake) fill() bool {
 	if in.room -= int64(n); in.room == 0 && in.err == nil {
 		// The last byte that fits must be the last that comes, and is not committed before that is known.
 		in.err = expectEnd(in.body, in.overflow)
+	}
+	if err := in.admit(n, in.err != nil); err != nil {
+		in.err, n = err, 0
 	}
 	in.unread, in.taken = buf[:n], in.taken+int64(n)
 	in.hashing.Wait()

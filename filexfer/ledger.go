@@ -34,6 +34,7 @@ const (
 type ledger struct {
 	records RecordStore
 	prefix  string // Of the blobs that these records own.
+	counts  counters
 }
 
 type storeRecord struct {
@@ -62,7 +63,7 @@ func openLedger(ctx context.Context, records RecordStore) (*ledger, error) {
 	case store.Format != recordFormat || !idPattern.MatchString(store.Prefix):
 		return nil, fmt.Errorf("the record %s is damaged: it lacks a format or a prefix", r.ID)
 	}
-	return &ledger{records, store.Prefix + "/"}, nil
+	return &ledger{records: records, prefix: store.Prefix + "/"}, nil
 }
 
 func encode[T any](v T) string {
@@ -83,6 +84,7 @@ func uploadOf(r Record) (*upload, error) {
 		err = fmt.Errorf("the record %s is damaged: it describes no upload", r.ID)
 	}
 	u.id, u.version, u.project, u.class, u.owner = r.ID, r.Version, r.Project, r.Class, r.Owner
+	u.was, u.held = u.State, r.Reserved
 	u.lapse(time.Now())
 	return &u, err
 }
@@ -102,7 +104,7 @@ func (l *ledger) get(ctx context.Context, id string) (*upload, error) {
 func (l *ledger) put(ctx context.Context, u *upload, added ...Segment) error {
 	r := Record{
 		ID: u.id, Version: u.version + 1, Project: u.project, Class: u.class, Owner: u.owner,
-		Due: u.due(), Data: encode(u),
+		Due: u.due(), Data: encode(u), Reserved: u.reserved(), Limit: u.limit,
 	}
 	if u.State == active {
 		r.Shelf, r.Rank = shelfOpen, u.CreatedAt.UnixMicro()
@@ -111,7 +113,8 @@ func (l *ledger) put(ctx context.Context, u *upload, added ...Segment) error {
 	}
 	err := l.records.Put(ctx, r, added...)
 	if err == nil {
-		u.version++
+		l.counts.note(u)
+		u.version, u.was, u.held, u.limit = r.Version, u.State, r.Reserved, nil
 	}
 	return err
 }

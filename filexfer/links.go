@@ -138,6 +138,9 @@ func (c *class) getByLink(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if err := c.visit(r.Context(), stored.Project); err != nil {
+		return err
+	}
 	maker := identity.Caller{Kind: link.Kind, ID: link.Maker, Project: stored.Project, Role: link.Role, KeyID: link.KeyID}
 	u, err := c.find(r.Context(), Access{Action: Read, Caller: maker, ViaLink: true}, link.Object)
 	if err != nil {

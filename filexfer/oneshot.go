@@ -21,9 +21,12 @@ func (c *class) createObject(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	u.OneShot, u.Epoch, u.Writing = true, 1, true
+	u.OneShot, u.Epoch, u.Writing, u.Claim = true, 1, true, max(chunk.length, 0)
 	var found findings
 	if err = c.create(ctx, u); err == nil {
+		err = c.checkProject(ctx, u)
+	}
+	if err == nil {
 		u, err = c.receive(ctx, u, chunk)
 	}
 	if err == nil {
@@ -99,6 +102,9 @@ func (c *class) completeOneShot(ctx context.Context, u *upload, form *form) (*up
 	// An asynchronous class can still refuse a wrong type while the client is here.
 	found, err := c.inspect(ctx, &whole, !c.Async)
 	if err != nil {
+		if status := statusOf(err); status != 0 && status < http.StatusInternalServerError {
+			c.counts.rejected.Add(1) // No record will say so.
+		}
 		return u, found, err
 	}
 	u, err = c.update(ctx, u, func(u *upload) error {

@@ -80,7 +80,7 @@ func refusalMeaning(status int) string {
 		409: "The offset is not the upload's, which Upload-Offset gives; a newer request took over; or the Idempotency-Key was used otherwise.",
 		410: "The upload has been aborted or rejected, or has expired.",
 		412: "Tus-Resumable is not 1.0.0, or If-Match names another version.",
-		413: "The file is over the class's cap or the upload's length, or has too many chunks.",
+		413: "The file is over the class's cap or the upload's length, or has too many chunks. Or, with the code storage_quota_exceeded, it would pass the project's storage limit.",
 		415: "The content is not of a type that the class admits, or the request's Content-Type is wrong.",
 		416: "The range is malformed or outside the object, or there are too many.",
 		422: "The file is empty, does not match its declared sha256, or failed a check or the scan.",

@@ -107,9 +107,15 @@ func (u *upload) gone() error {
 
 // storeProblem describes a store's error, which names paths and hosts. It keeps nil.
 func storeProblem(err error) error {
+	over, refused := errors.AsType[*LimitError](err)
 	switch {
 	case err == nil:
 		return nil
+	case refused:
+		// Not 507, which tus clients retry, as they do any 5xx.
+		return problem.New(http.StatusRequestEntityTooLarge, "storage_quota_exceeded", fmt.Sprintf(
+			"This would pass the project's storage limit of %d bytes, of which %d are used. What was confirmed is kept.",
+			over.Limit, over.Stored)).Because(err)
 	case errors.Is(err, ErrFull):
 		return problem.New(http.StatusInsufficientStorage, "storage_full",
 			"There is no room for this now. What was confirmed is kept.").Because(err)

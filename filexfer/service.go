@@ -28,6 +28,15 @@ type Config struct {
 	// Authorizer defaults to [OwnersOnly].
 	Authorizer Authorizer
 
+	// StorageLimit gives the bytes that a project may hold, in all classes together.
+	// If it is nil or gives a negative number there is no limit. An error gives 503.
+	// It is asked only when an upload needs more than it has reserved.
+	StorageLimit func(ctx context.Context, project string) (int64, error)
+	// ProjectClosed, if set, reports whether a project is being deleted, or has been.
+	// Its links and public objects then give 404, and it can create no upload. An
+	// error gives 503. It is asked on each such request, so it should be quick.
+	ProjectClosed func(ctx context.Context, project string) (bool, error)
+
 	// Prefix is the path before each class's name. The default is "/v1/files".
 	Prefix string
 	// PublicURL is where clients reach the data plane, such as "https://api.example.com".

@@ -41,6 +41,7 @@ func (s *Service) sweepUntilClosed() {
 
 func (s *Service) report(work string, err error) {
 	if err != nil && s.ctx.Err() == nil {
+		s.counts.failedSweeps.Add(1)
 		s.log.Warn("the "+work+" of stored files failed, and will be tried again", "error", err)
 	}
 }
@@ -53,7 +54,10 @@ func (s *Service) Sweep(ctx context.Context) error {
 	for _, f := range finishers {
 		_, _ = f.wait(ctx, nil) // Each logs its own failure.
 	}
-	return errors.Join(err, s.survey(ctx))
+	if err = errors.Join(err, s.survey(ctx)); err != nil && ctx.Err() == nil {
+		s.counts.failedSweeps.Add(1)
+	}
+	return err
 }
 
 // sweep deals with the records that are due. It ends whatever the stores and the

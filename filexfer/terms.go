@@ -57,6 +57,7 @@ func (t terms) String() string {
 	say(t.Mode == "sync", "The class is synchronous: an object can be read from the answer to its last byte.")
 	say(t.Mode == "async", "The class is asynchronous: an object can be read once its upload's availability is \"available\".")
 	say(true, "One id names the upload, every retry of it, and the object.")
+	say(true, "An upload counts towards any storage limit of its project: in full once its length is known, and otherwise as it grows. One that would pass the limit gets 413 storage_quota_exceeded, and keeps what was confirmed.")
 	say(t.Scanned, "Files are scanned for malware before anyone can read them.")
 	if t.NoScanReason != nil {
 		say(true, "Files are not scanned for malware: %s", *t.NoScanReason)

@@ -24,6 +24,11 @@ const (
 type upload struct {
 	id, project, class, owner string
 	version                   int64
+	// was and held are the state and the reservation of that version.
+	was  state
+	held int64
+	// limit is the project's, for the next put only.
+	limit *int64
 
 	State    state    `json:"state"`
 	Metadata metadata `json:"metadata"`
@@ -39,6 +44,8 @@ type upload struct {
 	// The writer of Epoch may commit while Writing is set, and no other ever may.
 	Epoch   int64 `json:"epoch"`
 	Writing bool  `json:"writing,omitempty"`
+	// Claim is the offset up to which that writer has reserved storage, while there is no Size.
+	Claim int64 `json:"claim,omitempty"`
 	// Untidy means that there may be blobs to delete.
 	Untidy bool `json:"untidy,omitempty"`
 
@@ -91,6 +98,20 @@ func (u *upload) finishing() bool {
 }
 
 func (u *upload) available() bool { return u.State == completed && !u.ended() }
+
+// reserved is what the upload adds to its project's total. It follows from the rest
+// of the record, so it cannot be given back twice, or forgotten.
+func (u *upload) reserved() int64 {
+	switch {
+	case u.ended():
+		return 0
+	case u.Size != nil:
+		return *u.Size
+	case u.Writing:
+		return max(u.Offset, u.Claim)
+	}
+	return u.Offset
+}
 
 func (u *upload) availability() string {
 	switch {

@@ -56,8 +56,11 @@ func (c *class) write(ctx context.Context, u *upload, chunk chunk) (*upload, err
 			return errUnchanged // A repeated finish.
 		}
 		u.fence()
-		u.Epoch, u.Writing = u.Epoch+1, true
-		return nil
+		u.Epoch, u.Writing, u.Claim = u.Epoch+1, true, 0
+		if u.Size == nil {
+			u.Claim = *cmp.Or(chunk.size, new(u.Offset+max(chunk.length, 0)))
+		}
+		return c.holdToLimit(ctx, u)
 	})
 	if err != nil {
 		return u, err
@@ -88,6 +91,14 @@ func (c *class) receive(ctx context.Context, u *upload, chunk chunk) (*upload, e
 		return c.release(ctx, u, u.Epoch, "", storeProblem(err))
 	}
 	defer in.close()
+	position, allowed := u.Offset, u.reserved()
+	in.admit = func(n int, last bool) (err error) {
+		c.counts.received.Add(int64(n))
+		if position += int64(n); position > allowed {
+			u, allowed, err = c.grow(ctx, u, position, last)
+		}
+		return err
+	}
 
 	for more := true; more; {
 		segment := Segment{Start: u.Offset, End: u.Offset}
@@ -139,11 +150,8 @@ func (c *class) commit(ctx context.Context, u *upload, segment Segment, hashStat
 	}
 	epoch := u.Epoch
 	u, err := c.update(ctx, u, func(u *upload) error {
-		if u.ended() {
-			return u.gone()
-		}
-		if !u.Writing || u.Epoch != epoch {
-			return superseded()
+		if err := u.checkWriter(epoch); err != nil {
+			return err
 		}
 		u.Offset, u.Segments, u.HashState, u.Size = segment.End, u.Segments+int64(len(added)), hashState, size
 		u.Writing = more
@@ -157,6 +165,17 @@ func (c *class) commit(ctx context.Context, u *upload, segment Segment, hashStat
 		return c.release(ctx, u, epoch, segment.Key, err)
 	}
 	return u, err
+}
+
+// checkWriter refuses a writer that has been fenced.
+func (u *upload) checkWriter(epoch int64) error {
+	if u.ended() {
+		return u.gone()
+	}
+	if !u.Writing || u.Epoch != epoch {
+		return superseded()
+	}
+	return nil
 }
 
 // release gives the epoch up after a failure, and drops a blob that is certain not to

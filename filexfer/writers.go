@@ -17,6 +17,7 @@ const handOverWait = time.Second
 type writers struct {
 	mu      sync.Mutex
 	current map[string]*writer
+	active  atomic.Int64 // Also those that have been fenced.
 }
 
 type writer struct {
@@ -29,6 +30,7 @@ type writer struct {
 // enter interrupts the upload's older writer, which has been fenced.
 func (ws *writers) enter(ctx context.Context, u *upload) *writer {
 	w := &writer{epoch: u.Epoch, rec: record.From(ctx), done: make(chan struct{})}
+	ws.active.Add(1)
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	other := ws.current[u.id]
@@ -47,6 +49,7 @@ func (ws *writers) leave(id string, w *writer) {
 	if ws.current[id] == w {
 		delete(ws.current, id)
 	}
+	ws.active.Add(-1)
 	close(w.done)
 }
 
