@@ -28,11 +28,12 @@ var errNoFormat = errors.New(`the object "` + formatKey + `" is missing: has the
 func (s *Store) settleFormat(ctx context.Context) error {
 	err := s.checkFormat(ctx)
 	for i := 0; i < formatClaims && errors.Is(err, errNoFormat); i++ {
-		_, err = call(ctx, s, s.client.PutObject, &s3.PutObjectInput{
+		_, refusal := call(ctx, s, s.client.PutObject, &s3.PutObjectInput{
 			Bucket: &s.bucket, Key: s.objectKey(formatKey), Body: strings.NewReader(format + "\n"), IfNoneMatch: aws.String("*"),
 		})
-		if err == nil || hasCode(err, "PreconditionFailed", "ConditionalRequestConflict") {
-			err = s.checkFormat(ctx)
+		// However the write failed, another's may stand.
+		if err = s.checkFormat(ctx); errors.Is(err, errNoFormat) && refusal != nil && !hasCode(refusal, "ConditionalRequestConflict") {
+			return refusal
 		}
 	}
 	return err

@@ -135,17 +135,19 @@ func (s blobs) deletesWhileListing() {
 }
 
 func (s blobs) listsLeftovers() {
-	const key = "p/u/1"
-	// A careless store takes this error for the end.
-	broken := io.MultiReader(bytes.NewReader(make([]byte, 300<<10)), iotest.ErrReader(io.ErrUnexpectedEOF))
-	if s.store.Put(s.t.Context(), key, broken) == nil {
-		s.t.Error("Put succeeded without all of its content")
+	// A careless store takes either error for the end. The second comes after an
+	// object store's first part.
+	for size, cause := range map[int]error{300 << 10: io.ErrUnexpectedEOF, 11 << 20: fmt.Errorf("cut: %w", io.EOF)} {
+		key := fmt.Sprintf("p/u/%d-a", size)
+		if s.store.Put(s.t.Context(), key, io.MultiReader(bytes.NewReader(make([]byte, size)), iotest.ErrReader(cause))) == nil {
+			s.t.Errorf("Put succeeded with content that broke off after %d bytes", size)
+		}
+		if _, err := s.read(key, 0); !errors.Is(err, filexfer.ErrNotFound) {
+			s.listed("p/u/", key)
+		}
+		must(s.t, s.store.Delete(s.t.Context(), key))
+		s.listed("")
 	}
-	if _, err := s.read(key, 0); !errors.Is(err, filexfer.ErrNotFound) {
-		s.listed("p/u/", key)
-	}
-	must(s.t, s.store.Delete(s.t.Context(), key))
-	s.listed("")
 }
 
 // races keeps one prefix on the edge of being empty.
