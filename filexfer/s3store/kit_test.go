@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -45,11 +44,9 @@ func configure(t testing.TB, url string) s3store.Config {
 	})}
 }
 
-func open(t testing.TB, url string, timeout time.Duration) *s3store.Store {
+func open(t testing.TB, url string) *s3store.Store {
 	t.Helper()
-	cfg := configure(t, url)
-	cfg.Timeout = timeout
-	store, err := s3store.Open(t.Context(), cfg)
+	store, err := s3store.Open(t.Context(), configure(t, url))
 	require.NoError(t, err)
 	return store
 }

@@ -23,7 +23,7 @@ func TestListFollowsPagesAndSkipsFolders(t *testing.T) {
 			page = `<Contents><Key>p/4</Key></Contents>`
 		}
 		fmt.Fprint(w, "<Result>", page, "</Result>")
-	})), 0)
+	})))
 	assert.Equal(t, []string{"p/1", "p/2", "p/3", "p/4"}, list(t, store, "p/"))
 	for range store.List(t.Context(), "p/") {
 		break // To yield again would panic.
@@ -49,7 +49,7 @@ func TestDeleteMindsOnlyWhatMayRemain(t *testing.T) {
 			default:
 				refuse(http.StatusNotFound, c.remove)(w, r)
 			}
-		})), 0).Delete(t.Context(), "key")
+		}))).Delete(t.Context(), "key")
 		require.Equal(t, c.gone, err == nil, "%+v: %v", c, err)
 	}
 }

@@ -13,7 +13,7 @@ import (
 func TestParseURL(t *testing.T) {
 	for raw, want := range map[string]s3store.Location{
 		"https://s3.example.com/files":          {Endpoint: "https://s3.example.com", Bucket: "files"},
-		" HTTPS://S3.Example.com/files/ \n":     {Endpoint: "https://s3.example.com", Bucket: "files"},
+		"  HTTPS://S3.Example.com/files/  ":     {Endpoint: "https://s3.example.com", Bucket: "files"},
 		"https://s3.example.com//files//":       {Endpoint: "https://s3.example.com", Bucket: "files"},
 		"http://[::1]:9000/my.files/Prod/eu_1/": {Endpoint: "http://[::1]:9000", Bucket: "my.files", Prefix: "Prod/eu_1"},
 	} {

@@ -35,12 +35,12 @@ func peakOfPut(t testing.TB, store *s3store.Store, key string, parts int) (peak 
 }
 
 func TestPutHoldsOnePart(t *testing.T) {
-	assert.InDelta(t, partSize, peakOfPut(t, open(t, serve(t, script(sink)), 0), "key", 4), 1<<20)
+	assert.InDelta(t, partSize, peakOfPut(t, open(t, serve(t, script(sink))), "key", 4), 1<<20)
 }
 
 func TestStalledPutsHoldLittleAndDelayNoOther(t *testing.T) {
 	const clients = 200
-	store, before := open(t, serve(t, script(sink)), 0), liveHeap()
+	store, before := open(t, serve(t, script(sink))), liveHeap()
 	var stalled, puts sync.WaitGroup
 	stalled.Add(clients)
 	leave := make(chan struct{})

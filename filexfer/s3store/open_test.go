@@ -133,7 +133,7 @@ func TestANewerInstanceThatWinsTheStartIsNotOverwritten(t *testing.T) {
 	newer := connect(t, bucket)
 	_, err := s3store.Connect(t.Context(), front(t, bucket, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Method == http.MethodPut {
-			assert.NoError(t, newer.Put(r.Context(), "files/format", strings.NewReader("2\n")))
+			must(newer.Put(r.Context(), "files/format", strings.NewReader("2\n")))
 		}
 		next.ServeHTTP(w, r)
 	})+"/files")

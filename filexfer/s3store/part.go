@@ -37,7 +37,7 @@ func (p *part) fill(content *bufio.Reader) (more bool, err error) {
 	if err == nil {
 		_, err = content.Peek(1)
 	}
-	if err == io.EOF { //nolint:errorlint // An error that wraps it is a failure, not the end.
+	if err == io.EOF { // An error that wraps it is a failure, not the end.
 		return false, nil
 	}
 	return err == nil, err

@@ -115,7 +115,7 @@ func TestPutSucceedsOnlyOnS3sWord(t *testing.T) {
 					return
 				}
 				refuse(c.status, c.code)(w, r)
-			})), 0)
+			})))
 			for _, size := range []int{1, partSize + 1} {
 				err := store.Put(t.Context(), "key", noise(size))
 				if c.full {

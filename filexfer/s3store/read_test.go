@@ -51,7 +51,7 @@ func TestAReadGivesTheRightBytesOrAnError(t *testing.T) {
 		{"no bucket", answers{first: refuse(404, "NoSuchBucket")}, "NoSuchBucket"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			store := open(t, serve(t, script(func(w http.ResponseWriter, r *http.Request) { c.answers[r.Header.Get("Range")](w, r) })), 0)
+			store := open(t, serve(t, script(func(w http.ResponseWriter, r *http.Request) { c.answers[r.Header.Get("Range")](w, r) })))
 			got, err := read(t, store, "key", 4)
 			if c.fault == "" {
 				require.NoError(t, err)
@@ -69,7 +69,7 @@ func TestAReadGivesTheRightBytesOrAnError(t *testing.T) {
 func TestReadingOnAfterCloseFails(t *testing.T) {
 	store := open(t, serve(t, script(func(w http.ResponseWriter, r *http.Request) {
 		http.ServeContent(w, r, "", time.Time{}, strings.NewReader("0123456789"))
-	})), 0)
+	})))
 	blob, err := store.Open(t.Context(), "key", 0)
 	require.NoError(t, err)
 	_, err = blob.Read(make([]byte, 1))
