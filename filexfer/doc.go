@@ -9,6 +9,10 @@
 // identity, so it works under a plane or behind any middleware that calls
 // identity.Set.
 //
+// For many tenants there are [Config.StorageLimit], [Service.Stored] and
+// [Service.Purge]. A download by a link or a public route counts as that of a visitor
+// of the object's project.
+//
 // # How it stays safe
 //
 // Bytes live in a [BlobStore], and records in a [RecordStore] that offers

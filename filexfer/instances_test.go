@@ -31,7 +31,7 @@ const (
 
 var errOutage = errors.New("the store is down")
 
-// storeCall is a call that an instance is about to make. Its op is "check", or a
+// storeCall is a call that an instance is about to make. Its op is "check", "limit", or a
 // store's method, such as "Blobs.Put". A Records.Put that adds segments is a "commit".
 type storeCall struct {
 	ctx        context.Context
@@ -46,14 +46,15 @@ type site struct {
 	records *MemoryRecords
 	tap     atomic.Pointer[func(storeCall) error]
 	log     testkit.Log
-	async   bool // Of the instances that start from now on.
+	async   bool  // Of the instances that start from now on.
+	limit   int64 // Of storage, for all instances.
 	// passed, if set, is shown the content of each file that the check admits.
 	passed    func([]byte)
 	instances []*Service
 }
 
 func newSite(t require.TestingT) *site {
-	return &site{t: t, fs: newVolatileFS(), records: NewMemoryRecords()}
+	return &site{t: t, fs: newVolatileFS(), records: NewMemoryRecords(), limit: -1}
 }
 
 // onSite runs a test on the fake clock, with two instances.
@@ -73,6 +74,9 @@ func (s *site) startSweeping(every time.Duration) instance {
 	service, err := New(context.Background(), Config{
 		Classes: []Contract{contract}, Blobs: tappedBlobs{s}, Records: tappedRecords{s},
 		LinkSecrets: []string{strings.Repeat("s", minLinkSecret)}, SweepEvery: every, Logger: s.log.Logger(),
+		StorageLimit: func(ctx context.Context, project string) (int64, error) {
+			return tapped(ctx, s, "limit", project, func() (int64, error) { return s.limit, nil })
+		},
 	})
 	require.NoError(s.t, err)
 	s.instances = append(s.instances, service)
@@ -259,7 +263,7 @@ type instance struct {
 }
 
 func (in instance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	in.Service.ServeHTTP(w, r.WithContext(identity.Set(r.Context(), identity.Info{Caller: identity.Caller{ID: "ann"}})))
+	in.Service.ServeHTTP(w, r.WithContext(identity.Set(r.Context(), identity.Info{Caller: identity.Caller{ID: "ann", Project: "p"}})))
 }
 
 // request takes headers as names and values in turn.

@@ -52,6 +52,7 @@ type machine struct {
 	// One call in faultEvery fails, unless it is 0.
 	faultEvery int
 	faults     bool
+	purging    bool
 	requests   int
 	ids        []string // Those that clients have been told.
 	byKey      map[string]string
@@ -88,7 +89,7 @@ func runMachine(t *rapid.T, async bool) {
 	}
 	m.faults = m.faultEvery > 0
 	m.passed = func(content []byte) { m.locked(func() { m.checked[sha256.Sum256(content)] = true }) }
-	m.async = async
+	m.async, m.limit = async, int64(m.unit*oneOf(t, "limit", -1, 12, 1000, 7, 20))
 	m.nodes = []instance{m.start(), m.start()}
 	m.tap.Store(new(m.wait))
 	defer m.close()
@@ -111,6 +112,10 @@ func runMachine(t *rapid.T, async bool) {
 			m.disturb(end)
 		}
 		m.settle()
+	}
+	if m.evenly("purges", 5) == 1 {
+		m.purge()
+		return
 	}
 	for m.faults = false; len(m.waiting) > 0; {
 		m.advance(true)
@@ -416,15 +421,72 @@ func (m *machine) disturb(end time.Time) {
 // settle waits for all to stand still, and audits the stores and the new answers.
 func (m *machine) settle() {
 	synctest.Wait()
+	if m.purging {
+		m.auditTotal()
+		return
+	}
 	for _, id := range slices.Sorted(maps.Keys(m.records.records)) {
 		if idPattern.MatchString(id) {
 			m.audit(id)
 		}
 	}
+	m.auditTotal()
 	for _, audit := range m.answered {
 		audit()
 	}
 	m.answered = nil
+}
+
+// auditTotal works each reservation out by itself, from what the record says of its upload.
+func (m *machine) auditTotal() {
+	var sum int64
+	for id, r := range m.records.records {
+		if !idPattern.MatchString(id) {
+			continue
+		}
+		c := cmp.Or(m.history[id], &committed{})
+		u := c.upload
+		if c.seen != r.Version {
+			_, u = m.stored(id)
+		}
+		switch {
+		case u.ended():
+		case u.Size == nil && u.Writing:
+			sum += max(u.Offset, u.Claim)
+		default:
+			sum += *cmp.Or(u.Size, &u.Offset)
+		}
+	}
+	total, err := m.records.Stored(context.Background(), "p")
+	if err != nil || total != sum || m.limit >= 0 && total > m.limit {
+		m.t.Fatalf("the total is %d (%v), of reservations of %d and a limit of %d", total, err, sum, m.limit)
+	}
+}
+
+// purge races two purges with all that is under way, and with faults. One more leaves nothing.
+func (m *machine) purge() {
+	m.purging = true
+	for _, node := range m.nodes {
+		m.requests++
+		go node.Purge(context.WithValue(context.Background(), requestNumber{}, m.requests), "p") //nolint:errcheck // Its stores are failing.
+	}
+	m.settle()
+	for calls := 0; len(m.waiting) > 0; calls++ {
+		m.faults = m.faults && calls < 100
+		m.advance(false)
+	}
+	m.drain()
+	require.NoError(m.t, m.nodes[0].Purge(context.Background(), "p"))
+	require.Empty(m.t, m.records.totals)
+	for _, r := range m.records.records {
+		require.Empty(m.t, r.Project+r.Class+r.Owner)
+	}
+	time.Sleep(sweepRetry)
+	m.nodes[1].mustSweep()
+	require.Empty(m.t, m.keys())
+	time.Sleep(endedFor)
+	m.nodes[1].mustSweep()
+	m.requireEmpty()
 }
 
 func (m *machine) audit(id string) {

@@ -9,13 +9,11 @@ import (
 )
 
 // formatLock is the key of an advisory lock: "filexfer" in ASCII.
-const formatLock int64 = 0x66696c6578666572
+const formatLock = "7379548647490741618"
 
 // postgres is the [engine] for PostgreSQL.
 type postgres struct {
-	// maxIdle is how long the server waits for the next statement of a transaction.
-	// An instance that froze in one would otherwise hold its project's total for ever.
-	maxIdle time.Duration
+	timeout time.Duration
 }
 
 // textType is not TEXT, which refuses NUL and whatever is outside the database's
@@ -31,11 +29,14 @@ func (postgres) indexable(text string) string { return "sha256(" + text + ")" }
 // lockFormat locks first: of two CREATE TABLE IF NOT EXISTS at once, one can fail.
 func (e postgres) lockFormat(ctx context.Context, db *sql.DB, migrate func(*sql.Tx) error) error {
 	return e.transact(ctx, db, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, formatLock); err != nil {
-			return err
-		}
-		if _, err := tx.ExecContext(ctx, createFormat); err != nil {
-			return err
+		for _, statement := range []string{
+			`SET LOCAL statement_timeout = 0`, // A migration may take long, and so may the wait for one.
+			`SELECT pg_advisory_xact_lock(` + formatLock + `)`,
+			createFormat,
+		} {
+			if _, err := tx.ExecContext(ctx, statement); err != nil {
+				return err
+			}
 		}
 		return migrate(tx)
 	})
@@ -48,16 +49,21 @@ func (e postgres) transact(ctx context.Context, db *sql.DB, f func(*sql.Tx) erro
 		return err
 	}
 	return commit(tx, func(tx *sql.Tx) error {
-		// Both last for this transaction only. Every other synchronous_commit waits for the disk.
+		// These last for this transaction only. The timeouts keep an instance that freezes
+		// from holding a project's total for ever, or queueing for it. Whoever waits behind
+		// one idle transaction is still in time. Any synchronous_commit but off waits for the disk.
 		if _, err := tx.ExecContext(ctx, `
-			SELECT set_config('idle_in_transaction_session_timeout', $1, true),
+			SELECT set_config('idle_in_transaction_session_timeout', $1, true), set_config('statement_timeout', $2, true),
 				CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END`,
-			strconv.FormatInt(max(e.maxIdle.Milliseconds(), 1), 10)); err != nil {
+			milliseconds(e.timeout/2), milliseconds(e.timeout)); err != nil {
 			return err
 		}
 		return f(tx)
 	})
 }
+
+// milliseconds never gives 0, which would mean no limit.
+func milliseconds(d time.Duration) string { return strconv.FormatInt(max(d.Milliseconds(), 1), 10) }
 
 // inOrder forbids a sort. The planner takes each project and owner to be of the
 // average size, and so would fetch and sort all the rows of a large one.

@@ -78,3 +78,12 @@ func TestAFrozenInstanceLetsGoOfItsProjectsTotal(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, total)
 }
+
+func TestTheServerTooGivesUpOnAWrite(t *testing.T) {
+	db := onPostgres(t).connect(t)
+	store := open(t, db)
+	exec(t, db, `CREATE TABLE seen (setting TEXT)`)
+	atCommit(t, db, `INSERT INTO seen VALUES (current_setting('statement_timeout'))`)
+	require.NoError(t, store.Put(t.Context(), first()))
+	assert.Equal(t, "5s", ask(t, db, `SELECT setting FROM seen`))
+}

@@ -70,7 +70,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 		s.engine = sqlite{writing: make(chan struct{}, 1)}
 	case PostgreSQL:
 		s.timeout = cmp.Or(max(cfg.Timeout, 0), 5*time.Second)
-		s.engine = postgres{maxIdle: s.timeout / 2} // Whoever waits behind it is then still in time.
+		s.engine = postgres{timeout: s.timeout}
 	}
 	if s.db == nil || s.engine == nil {
 		return nil, errors.New("sqlstore: give a DB, and its Dialect")
