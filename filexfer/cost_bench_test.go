@@ -41,7 +41,8 @@ func BenchmarkHeapOf2GiB(b *testing.B) {
 		return s.open
 	}
 	inForm := func(s *costSite) string {
-		body := io.MultiReader(strings.NewReader(file("a", "")), io.LimitReader(s.noise, size), strings.NewReader("\r\n--"+boundary+"--\r\n"))
+		start := strings.TrimSuffix(file("a", ""), "\r\n")
+		body := io.MultiReader(strings.NewReader(start), io.LimitReader(s.noise, size), strings.NewReader("\r\n--"+boundary+"--\r\n"))
 		return path.Base(s.send("POST", "/objects", body, -1, "Content-Type", formType).Get("Location"))
 	}
 	for _, way := range []struct {
