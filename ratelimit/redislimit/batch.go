@@ -1,6 +1,10 @@
 package redislimit
 
-import "github.com/biplane/biplane/ratelimit"
+import (
+	"context"
+
+	"github.com/biplane/biplane/ratelimit"
+)
 
 const (
 	// maxBatch keeps one script from holding Redis for more than a few milliseconds.
@@ -10,10 +14,10 @@ const (
 
 // batch is the requests that go to Redis in one round trip.
 type batch struct {
+	ctx      context.Context
 	asks     []ask
 	index    map[bucket]int // Of every ask but the first, so a lone caller needs no map.
 	requests int
-	sent     bool
 	ticks    int // How long its first request has waited.
 
 	done    chan struct{}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/biplane/biplane/internal/servers"
 	"github.com/biplane/biplane/ratelimit"
 )
 
@@ -91,4 +92,21 @@ func BenchmarkMemory(b *testing.B) {
 			b.ReportMetric(float64(most), "B/key")
 		})
 	}
+}
+
+// BenchmarkSilence reports how long a request waits for a Redis that has gone silent.
+func BenchmarkSilence(b *testing.B) {
+	gate := servers.NewGate(b, single.nodes(b)[0])
+	var longest time.Duration
+	for b.Loop() {
+		s := newStore(b, Config{Client: connect(b, "redis://"+gate.Addr())})
+		gate.Freeze()
+		decision, took := timed(s, 0)
+		require.Equal(b, byFallback, decision)
+		longest = max(longest, took)
+		s.Close()
+		gate.Mend()
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(longest.Seconds()*1000, "max-ms")
 }

@@ -10,14 +10,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
-const (
-	connectWait = time.Second
-	// ioTimeout frees a connection that has gone silent. No request waits for it.
-	ioTimeout = 2 * time.Second
-)
+const connectWait = time.Second
 
 var (
 	errOptions    = errors.New("the URL's query has an option or a value that go-redis does not accept")
@@ -46,11 +41,11 @@ func Connect(ctx context.Context, url string) (redis.UniversalClient, error) {
 	if err != nil {
 		return nil, fmt.Errorf("redislimit: %w", err)
 	}
-	var client redis.UniversalClient
+	client := &ownClient{}
 	if len(addrs) == 1 {
-		client, err = connectOne(ctx, u)
+		client.UniversalClient, err = client.connectOne(ctx, u)
 	} else {
-		client, err = connectSeveral(ctx, u, addrs)
+		client.UniversalClient, err = client.connectSeveral(ctx, u, addrs)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("redislimit: %w", err)
@@ -58,21 +53,12 @@ func Connect(ctx context.Context, url string) (redis.UniversalClient, error) {
 	return client, nil
 }
 
-// undecided is a client for one node that could not be asked whether it is in a
-// cluster. A [Store] changes to the cluster's client if the node turns out to be.
-type undecided struct {
-	*redis.Client
-	cluster *redis.ClusterClient
-}
-
-func (u *undecided) Close() error { return errors.Join(u.Client.Close(), u.cluster.Close()) }
-
-func connectOne(ctx context.Context, u *url.URL) (redis.UniversalClient, error) {
+func (c *ownClient) connectOne(ctx context.Context, u *url.URL) (redis.UniversalClient, error) {
 	opt, err := redis.ParseURL(u.String())
 	if err != nil {
 		return nil, errOptions
 	}
-	client := newNode(opt)
+	client := c.newNode(opt)
 	mode, err := askMode(ctx, client)
 	if err != nil {
 		_ = client.Close()
@@ -86,16 +72,17 @@ func connectOne(ctx context.Context, u *url.URL) (redis.UniversalClient, error) 
 	case mode == modeUnknown && err != nil:
 		return client, nil // The URL can only mean a single server.
 	case mode == modeUnknown:
-		return &undecided{client, redis.NewClusterClient(clusterOpt)}, nil
+		c.spare = c.newCluster(clusterOpt)
+		return client, nil
 	}
 	_ = client.Close()
 	if err != nil {
 		return nil, err
 	}
-	return warmCluster(ctx, clusterOpt), nil
+	return warm(ctx, c.newCluster(clusterOpt)), nil
 }
 
-func connectSeveral(ctx context.Context, u *url.URL, addrs []string) (redis.UniversalClient, error) {
+func (c *ownClient) connectSeveral(ctx context.Context, u *url.URL, addrs []string) (redis.UniversalClient, error) {
 	opt, err := clusterOptions(u, addrs)
 	if err != nil {
 		return nil, err
@@ -106,7 +93,7 @@ func connectSeveral(ctx context.Context, u *url.URL, addrs []string) (redis.Univ
 	}
 	results := make(chan result, len(addrs))
 	for _, addr := range addrs {
-		node := newNode(&redis.Options{Addr: addr, Username: opt.Username, Password: opt.Password, TLSConfig: opt.TLSConfig})
+		node := c.newNode(&redis.Options{Addr: addr, Username: opt.Username, Password: opt.Password, TLSConfig: opt.TLSConfig})
 		defer func() { _ = node.Close() }()
 		go func() {
 			mode, err := askMode(ctx, node)
@@ -120,22 +107,10 @@ func connectSeveral(ctx context.Context, u *url.URL, addrs []string) (redis.Univ
 		case r.mode == modeSingle:
 			return nil, errNotCluster
 		case r.mode == modeCluster:
-			return warmCluster(ctx, opt), nil
+			return warm(ctx, c.newCluster(opt)), nil
 		}
 	}
-	return redis.NewClusterClient(opt), nil
-}
-
-// newNode returns a client for one server, alone or in a cluster.
-func newNode(opt *redis.Options) *redis.Client {
-	opt.Protocol = 2
-	opt.ContextTimeoutEnabled = true
-	opt.DialTimeout, opt.ReadTimeout, opt.WriteTimeout = ioTimeout, ioTimeout, ioTimeout
-	opt.MaxRetries, opt.DialerRetries = -1, 1
-	opt.PipelinePoolSize = -1 // Pipelines use the connections that are already open.
-	opt.DisableIdentity = true
-	opt.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	return redis.NewClient(opt)
+	return c.newCluster(opt), nil
 }
 
 func clusterOptions(u *url.URL, addrs []string) (*redis.ClusterOptions, error) {
@@ -146,18 +121,13 @@ func clusterOptions(u *url.URL, addrs []string) (*redis.ClusterOptions, error) {
 	if err != nil {
 		return nil, errOptions
 	}
-	opt.Addrs, opt.NewClient = addrs, newNode
-	opt.Protocol = 2
-	opt.ContextTimeoutEnabled = true
-	opt.ReadTimeout, opt.WriteTimeout = ioTimeout, ioTimeout
-	opt.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	opt.Addrs = addrs
 	return opt, nil
 }
 
-// warmCluster learns the slots and opens connections, which would otherwise count
+// warm learns the slots and opens connections, which would otherwise count
 // against the first request's wait.
-func warmCluster(ctx context.Context, opt *redis.ClusterOptions) *redis.ClusterClient {
-	cluster := redis.NewClusterClient(opt)
+func warm(ctx context.Context, cluster *redis.ClusterClient) *redis.ClusterClient {
 	// A node that is down is for the store to report.
 	_ = cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error { return node.Ping(ctx).Err() })
 	return cluster

@@ -2,9 +2,13 @@ package redislimit
 
 import (
 	"context"
-	"log/slog"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -73,7 +77,7 @@ func TestConnectFindsTheCluster(t *testing.T) {
 		"redis://" + unusedAddr(t) + "," + nodes[2],
 	} {
 		client := connect(t, url)
-		require.IsType(t, &redis.ClusterClient{}, client, url)
+		require.IsType(t, &redis.ClusterClient{}, client.(*ownClient).UniversalClient, url)
 		_, err := newScript(client, windowLua).run(t.Context(), spread(newPrefix(), per(time.Second, 1)))
 		assert.NoError(t, err, url)
 	}
@@ -98,13 +102,39 @@ func TestConnectRefusesWhatWaitingWillNotMend(t *testing.T) {
 	assert.NoError(t, s.Ping(t.Context()))
 }
 
+// startTLSRedis returns the plain and the TLS address of a server with httptest's certificate.
+func startTLSRedis(t *testing.T) (plain, secure string) {
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	server.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	require.NoError(t, err)
+	file := filepath.Join(t.TempDir(), "redis.pem")
+	require.NoError(t, os.WriteFile(file, append(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	plain, secure = unusedAddr(t), unusedAddr(t)
+	_, port, _ := net.SplitHostPort(secure)
+	startRedis(t, plain, "--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")
+	require.NoError(t, connect(t, "redis://"+plain).Ping(t.Context()).Err())
+	return plain, secure
+}
+
 func TestConnectRefusesAnUntrustedCertificate(t *testing.T) {
-	server := httptest.NewUnstartedServer(http.NotFoundHandler())
-	server.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
-	server.StartTLS()
-	defer server.Close()
-	_, err := Connect(t.Context(), "rediss://"+server.Listener.Addr().String())
+	_, secure := startTLSRedis(t)
+	_, err := Connect(t.Context(), "rediss://"+secure)
 	assert.ErrorContains(t, err, "failed to verify certificate")
+}
+
+func TestAnIdleConnectionThatRedisClosedIsNoOutage(t *testing.T) {
+	plain, secure := startTLSRedis(t)
+	for _, url := range []string{"redis://" + plain, "rediss://" + secure + "?skip_verify=true"} {
+		s := newStore(t, Config{Client: connect(t, url), Wait: patient})
+		for range 2 {
+			assert.Equal(t, allowed, s.Take(t.Context(), user(0), per(time.Minute, 2)), url)
+			require.NoError(t, connect(t, "redis://"+plain).ClientKillByFilter(t.Context(), "TYPE", "normal").Err())
+		}
+		assert.Zero(t, s.Stats(), url)
+	}
 }
 
 func TestARedisThatIsAwayAtTheStartIsUsedLater(t *testing.T) {

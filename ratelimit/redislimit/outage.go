@@ -20,17 +20,17 @@ const (
 // misses ticks, so it goes on to read the reply that came meanwhile, where a
 // deadline would blame Redis and hand out a second burst.
 func (s *Store) watch(ctx context.Context) {
-	for {
+	for ctx.Err() == nil {
 		select {
 		case <-s.wakeWatcher:
 		case <-ctx.Done():
-			return
 		}
 		ticker := time.NewTicker(s.wait / ticksPerWait)
-		for busy := true; busy; busy = s.tick() {
+		for busy, closed := true, ctx.Done(); busy; busy = s.tick() {
 			select {
 			case <-ticker.C:
-			case <-ctx.Done():
+			case <-closed:
+				closed = nil
 			}
 			// A timer jumps the scheduler's queue, in which the sender may be waiting.
 			runtime.Gosched()
@@ -39,7 +39,7 @@ func (s *Store) watch(ctx context.Context) {
 	}
 }
 
-// tick ages the waiting requests, and reports whether there are any.
+// tick ages the waiting requests, and reports whether there is more to watch.
 func (s *Store) tick() bool {
 	s.mu.Lock()
 	for _, b := range s.queue {
@@ -50,7 +50,8 @@ func (s *Store) tick() bool {
 		return true
 	}
 	defer s.mu.Unlock()
-	s.watching = len(s.queue) > 0
+	// An interruption that falls between two reads is missed, so it is repeated.
+	s.watching = len(s.queue) > 0 || s.breakOff()
 	return s.watching
 }
 
@@ -85,6 +86,7 @@ func (s *Store) awaitRecovery(ctx context.Context) {
 	s.stats.Local = false
 	s.stats.Recoveries++
 	s.suspects = nil
+	s.calls, s.cancelCalls = context.WithCancel(ctx)
 	s.mu.Unlock()
 	s.logger.Info("rate limits are shared through Redis again")
 }

@@ -11,27 +11,32 @@ var (
 	errQueueFull = errors.New("too many requests are waiting for Redis")
 )
 
-func (s *Store) enqueue(to bucket) (ticket, error) {
+// enqueue adds a request to the next batch. If alone is true, the caller is to send
+// the batch itself, which saves two switches of goroutine.
+func (s *Store) enqueue(to bucket) (t ticket, alone bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stats.Local || s.closed {
-		return ticket{}, errLocal
+		return ticket{}, false, errLocal
 	}
 	n := len(s.queue)
-	if n == 0 || s.queue[n-1].sent || s.queue[n-1].requests == maxBatch {
+	if n == 0 || s.queue[n-1] == s.flying || s.queue[n-1].requests == maxBatch {
 		if n == maxBatches {
-			return ticket{}, errQueueFull
+			return ticket{}, false, errQueueFull
 		}
-		s.queue = append(s.queue, &batch{done: make(chan struct{})})
+		s.queue = append(s.queue, &batch{ctx: s.calls, done: make(chan struct{})})
 	}
 	if !s.watching {
 		s.watching = true
 		wake(s.wakeWatcher)
 	}
-	if n == 0 {
+	// A caller must never be inside a call that cannot be broken off.
+	if alone = n == 0 && s.script.own != nil; alone {
+		s.flying = s.queue[0]
+	} else if n == 0 {
 		wake(s.wakeSender)
 	}
-	return s.queue[len(s.queue)-1].add(to), nil
+	return s.queue[len(s.queue)-1].add(to), alone, nil
 }
 
 func wake(c chan<- struct{}) {
@@ -41,14 +46,13 @@ func wake(c chan<- struct{}) {
 	}
 }
 
-// send keeps one batch in flight. Whatever arrives meanwhile makes the next, so
+// drain keeps one batch in flight. Whatever arrives meanwhile makes the next, so
 // batches grow with the load and no request waits for company.
-func (s *Store) send(ctx context.Context) {
+func (s *Store) drain(ctx context.Context) {
 	for ctx.Err() == nil {
 		switch b, local := s.next(); {
 		case b != nil:
-			answers, err := s.script.run(ctx, b.asks)
-			s.settle(b, answers, err)
+			s.send(b)
 		case local:
 			s.awaitRecovery(ctx)
 		default:
@@ -63,16 +67,25 @@ func (s *Store) send(ctx context.Context) {
 func (s *Store) next() (b *batch, local bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.queue) == 0 {
+	switch {
+	case s.flying != nil:
+		return nil, false
+	case len(s.queue) == 0:
 		return nil, s.stats.Local
 	}
-	s.queue[0].sent = true
-	return s.queue[0], false
+	s.flying = s.queue[0]
+	return s.flying, false
 }
 
-func (s *Store) settle(b *batch, answers []answer, err error) {
+// send takes the batch that is in flight to Redis, and releases its callers.
+func (s *Store) send(b *batch) {
+	answers, err := s.script.run(b.ctx, b.asks)
 	s.mu.Lock()
-	if len(s.queue) == 0 || s.queue[0] != b {
+	s.flying = nil
+	if len(s.queue) != 1 || err != nil {
+		wake(s.wakeSender)
+	}
+	if len(s.queue) == 0 {
 		s.mu.Unlock()
 		return // Its callers have gone to the fallback.
 	}
@@ -92,4 +105,15 @@ func (s *Store) releaseAll() {
 		close(b.done)
 	}
 	s.queue = nil
+	s.cancelCalls()
+	s.breakOff()
+}
+
+// breakOff interrupts the call in flight, if it can. The lock is held.
+func (s *Store) breakOff() bool {
+	if s.flying == nil || s.script.own == nil {
+		return false
+	}
+	s.script.own.interrupt()
+	return true
 }

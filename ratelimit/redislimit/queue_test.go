@@ -69,7 +69,7 @@ func TestSilenceCostsOneShortWait(t *testing.T) {
 	withDelay(t, 2*time.Second, func(t *testing.T, s *Store, r *slowRedis) {
 		for outage := range int64(2) {
 			r.delay.Store(int64(2 * time.Second))
-			for limiter, want := range []time.Duration{90 * time.Millisecond, 0, 0} {
+			for limiter, want := range []time.Duration{80 * time.Millisecond, 0, 0} {
 				decision, took := timed(s, limiter)
 				assert.Equal(t, byFallback, decision)
 				assert.Equal(t, want, took)
@@ -87,12 +87,12 @@ func TestSilenceCostsOneShortWait(t *testing.T) {
 }
 
 func TestASlowRedisIsGivenUpOnOnce(t *testing.T) {
-	withDelay(t, 70*time.Millisecond, func(t *testing.T, s *Store, _ *slowRedis) {
+	withDelay(t, 60*time.Millisecond, func(t *testing.T, s *Store, _ *slowRedis) {
 		var callers sync.WaitGroup
 		for i := range 500 {
 			callers.Go(func() {
 				_, took := timed(s, i)
-				assert.LessOrEqual(t, took, 90*time.Millisecond, "time in the queue counts")
+				assert.LessOrEqual(t, took, 80*time.Millisecond, "time in the queue counts")
 			})
 			time.Sleep(10 * time.Millisecond)
 		}
@@ -104,14 +104,14 @@ func TestASlowRedisIsGivenUpOnOnce(t *testing.T) {
 func TestAFullQueueRefusesAtOnce(t *testing.T) {
 	withDelay(t, time.Millisecond, func(t *testing.T, s *Store, _ *slowRedis) {
 		for i := range 1 + (maxBatches-1)*maxBatch {
-			_, err := s.enqueue(bucket{"key", per(time.Second, 1)})
+			_, _, err := s.enqueue(bucket{"key", per(time.Second, 1)})
 			require.NoError(t, err)
 			if i == 0 {
 				synctest.Wait()
 			}
 		}
 		decision, took := timed(s, 0)
-		assert.Equal(t, ratelimit.Decision{RetryAfter: 90 * time.Millisecond}, decision)
+		assert.Equal(t, ratelimit.Decision{RetryAfter: 80 * time.Millisecond}, decision)
 		assert.Zero(t, took)
 		time.Sleep(time.Second)
 		decision, _ = timed(s, 0)

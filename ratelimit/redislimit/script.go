@@ -41,12 +41,16 @@ type answer struct {
 type script struct {
 	source, hash string
 	client       redis.UniversalClient
+	own          *ownClient                          // Nil unless Connect made the client.
 	cluster      atomic.Pointer[redis.ClusterClient] // Nil for a single server.
 }
 
 func newScript(client redis.UniversalClient, source string) *script {
 	s := &script{source: source, hash: redis.NewScript(source).Hash(), client: client}
-	if cluster, ok := client.(*redis.ClusterClient); ok {
+	if own, ok := client.(*ownClient); ok {
+		s.own, s.client = own, own.UniversalClient
+	}
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
 		s.cluster.Store(cluster)
 	}
 	return s
@@ -61,8 +65,8 @@ func (s *script) run(ctx context.Context, asks []ask) ([]answer, error) {
 		return answers, s.runTogether(ctx, cluster, asks, answers)
 	}
 	err := s.runTogether(ctx, s.client, asks, answers)
-	if node, ok := s.client.(*undecided); ok && fromCluster(err) {
-		s.cluster.Store(node.cluster)
+	if s.own != nil && s.own.spare != nil && fromCluster(err) {
+		s.cluster.Store(s.own.spare)
 		return s.run(ctx, asks)
 	}
 	return answers, err

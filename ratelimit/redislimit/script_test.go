@@ -2,12 +2,14 @@ package redislimit
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -88,4 +90,21 @@ func TestALostReplyChargesOnce(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestKeysThatHaveMovedAreChargedOnce(t *testing.T) {
+	nodes := cluster.nodes(t)
+	client := redis.NewClusterClient(&redis.ClusterOptions{ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) {
+		return []redis.ClusterSlot{{End: 16383, Nodes: []redis.ClusterNode{{Addr: nodes[0]}}}}, nil
+	}})
+	t.Cleanup(func() { _ = client.Close() })
+	prefix := newPrefix()
+	s := newScript(client, windowLua+"-- "+prefix)
+	for _, want := range []uint32{1, 1, 0} {
+		answers, err := s.run(t.Context(), spread(prefix, per(time.Minute, 2)))
+		require.NoError(t, err)
+		for _, a := range answers {
+			assert.Equal(t, want, a.admitted)
+		}
+	}
 }

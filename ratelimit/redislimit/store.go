@@ -18,13 +18,15 @@ import (
 // Config configures a [Store].
 type Config struct {
 	// Client is required, and stays the caller's to close. It is a single server's
-	// or a cluster's, and needs a read timeout. [Connect] makes a suitable one.
+	// or a cluster's, and needs a read timeout. One from [Connect] is the quickest
+	// for a lone caller. Use it for nothing else: a store that gives up on Redis
+	// breaks off every call in progress on it.
 	Client redis.UniversalClient
 	// Prefix starts every key: at most 64 bytes, without braces. Stores with the
 	// same prefix share their limits. The default is "biplane:limit:".
 	Prefix string
 	// Wait is how long a request waits for Redis before the fallback takes over.
-	// Time in which this process gets no CPU does not count. The default is 90 ms.
+	// Time in which this process gets no CPU does not count. The default is 80 ms.
 	Wait time.Duration
 	// Fallback decides while Redis does not. The default is a [ratelimit.LocalStore].
 	Fallback ratelimit.Store
@@ -57,10 +59,14 @@ type Store struct {
 
 	mu       sync.Mutex
 	queue    []*batch // Oldest first. Only the first can be in flight.
+	flying   *batch
 	watching bool
 	closed   bool
 	stats    Stats
 	suspects []ask // What was asked when Redis failed.
+
+	calls       context.Context // Of the batches. An outage cancels it.
+	cancelCalls context.CancelFunc
 }
 
 // New returns a store, without waiting for Redis. Call [Store.Close] to stop it.
@@ -83,14 +89,15 @@ func New(cfg Config) (*Store, error) {
 	s := &Store{
 		script:      newScript(cfg.Client, windowLua),
 		prefix:      cmp.Or(cfg.Prefix, "biplane:limit:"),
-		wait:        cmp.Or(cfg.Wait, 90*time.Millisecond),
+		wait:        cmp.Or(cfg.Wait, 80*time.Millisecond),
 		fallback:    cfg.Fallback,
 		logger:      cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		stop:        stop,
 		wakeSender:  make(chan struct{}, 1),
 		wakeWatcher: make(chan struct{}, 1),
 	}
-	go s.send(ctx)
+	s.calls, s.cancelCalls = context.WithCancel(ctx)
+	go s.drain(ctx)
 	go s.watch(ctx)
 	return s, nil
 }
@@ -98,7 +105,10 @@ func New(cfg Config) (*Store, error) {
 // Take implements [ratelimit.Store]. Its wait is bounded by [Config.Wait] and not
 // by ctx, so that a client that hangs up is held to the same limit as any other.
 func (s *Store) Take(ctx context.Context, key ratelimit.Key, quota ratelimit.Quota) ratelimit.Decision {
-	t, err := s.enqueue(bucket{keyName(s.prefix, key), quota})
+	t, alone, err := s.enqueue(bucket{keyName(s.prefix, key), quota})
+	if alone {
+		s.send(t.batch)
+	}
 	switch {
 	case err == nil:
 		if decision, ok := t.wait(); ok {
@@ -118,8 +128,8 @@ func (s *Store) Stats() Stats {
 	return s.stats
 }
 
-// Close stops the store, and leaves every decision to the fallback. It does not
-// wait for a call in flight, which ends at the latest when the client is closed.
+// Close stops the store, and leaves every decision to the fallback. A call in flight
+// ends at the latest when the client is closed.
 func (s *Store) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

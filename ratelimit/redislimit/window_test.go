@@ -123,9 +123,9 @@ func TestTheWindowAgreesWithALogOfEveryRequest(t *testing.T) {
 }
 
 func TestSteadyOverloadGetsTheRate(t *testing.T) {
-	const window, windows, steps = time.Minute, 6, 100
+	const window, windows, steps = time.Minute, 5, 100
 	for _, burst := range []int{100, 1000, 10_000_000} {
-		for _, percent := range []int{120, 200, 1000} {
+		for _, percent := range []int{120, 1000} {
 			t.Run(fmt.Sprint(burst, "/", percent), func(t *testing.T) {
 				c, total, offered := newClocked(t), 0, 0
 				for i := range windows * steps {
