@@ -190,7 +190,7 @@ func TestPingWantsPong(t *testing.T) {
 
 func TestAddresses(t *testing.T) {
 	for addr, valid := range map[string]bool{
-		"127.0.0.1:3310": true, " tcp://localhost:3310\n": true, "[::1]:3310": true, "/run/clamd.ctl": true,
+		"127.0.0.1:3310": true, " tcp://localhost:3310\n": true, "[::1]:3310": true, "/run/clamd.ctl": true, //nolint:gocritic // As people paste it.
 		"": false, "localhost": false, "3310": false, "localhost:70000": false, "http://localhost:3310": false,
 	} {
 		_, err := clamd.New(clamd.Config{Addr: addr})
