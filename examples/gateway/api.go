@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,6 +21,15 @@ const (
 	maxName     = 200
 	maxSubject  = 256
 )
+
+//go:embed openapi.json
+var openAPI string
+
+// serveOpenAPI describes the management API. A test holds the document to the routes.
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(w, openAPI)
+}
 
 // api is a handler of the management API. Its error is a problem, or comes from
 // the request's body or the store.

@@ -2,13 +2,11 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/biplane/biplane/breaker"
 	"github.com/biplane/biplane/middleware/identity"
@@ -16,10 +14,7 @@ import (
 	"github.com/biplane/biplane/plane"
 )
 
-const (
-	maxURL    = 2000
-	checkWait = 2 * time.Second
-)
+const maxURL = 2000
 
 // operatorsOnly admits the subjects of --operators. They belong to no organisation,
 // and may act on any project that they name.
@@ -55,26 +50,47 @@ func (o *optional[T]) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, &o.value)
 }
 
+// apply sets a setting if the field was given, and notes its name.
+func (o *optional[T]) apply(setting *T, name string, changed *[]string) {
+	if o.given {
+		*setting, *changed = o.value, append(*changed, name)
+	}
+}
+
 // patchProject is for operators alone: a tenant never chooses an address that the gateway dials.
 func (g *gateway) patchProject(w http.ResponseWriter, r *http.Request) error {
 	body, err := readJSON[struct {
-		PostgRESTURL optional[string] `json:"postgrest_url"`
+		PostgRESTURL optional[string]   `json:"postgrest_url"`
+		Rate         optional[*float64] `json:"rate"`
+		Burst        optional[*int]     `json:"burst"`
+		InFlight     optional[*int]     `json:"in_flight"`
+		StorageBytes optional[*int64]   `json:"storage_bytes"`
 	}](r)
-	if err != nil || !body.PostgRESTURL.given {
-		return noContent(w, err)
+	if err != nil {
+		return err
 	}
-	address := strings.TrimSpace(body.PostgRESTURL.value)
-	if address != "" {
-		if err := badField("postgrest_url", checkText(address, maxURL)); err != nil {
+	address := &body.PostgRESTURL.value
+	if *address = strings.TrimSpace(*address); *address != "" {
+		if err := badField("postgrest_url", checkText(*address, maxURL)); err != nil {
 			return err
 		}
-		if _, err := g.pool.Target(address); err != nil {
+		if err := checkUpstreams(*address); err != nil {
 			return badField("postgrest_url", fmt.Errorf("is not usable: %w", err))
 		}
 	}
 	id := r.PathValue("project")
-	err = g.store.setPostgREST(r.Context(), id, address)
-	g.projects.forget(id)
+	err = g.store.configureProject(r.Context(), id, func(s *settings) (d details, err error) {
+		body.PostgRESTURL.apply(&s.postgRESTURL, "postgrest_url", &d.Changed)
+		body.Rate.apply(&s.rate, "rate", &d.Changed)
+		body.Burst.apply(&s.burst, "burst", &d.Changed)
+		body.InFlight.apply(&s.inFlight, "in_flight", &d.Changed)
+		body.StorageBytes.apply(&s.storageBytes, "storage_bytes", &d.Changed)
+		if d.Plan = new(g.cfg.planOf(*s)); d.Changed == nil {
+			return d, errNoChange
+		}
+		return d, d.Plan.check(badField)
+	})
+	g.forget(id)
 	return noContent(w, err)
 }
 
@@ -119,36 +135,5 @@ func (g *gateway) listRoutes(w http.ResponseWriter, _ *http.Request) error {
 		Data       planeReport `json:"data"`
 		Management planeReport `json:"management"`
 	}{reportOf(g.data), reportOf(g.management)})
-	return nil
-}
-
-type dependency struct {
-	Name    string `json:"name"`
-	Healthy bool   `json:"healthy"`
-}
-
-// checkDependencies answers 200 whatever it finds. The causes go to the log.
-func (g *gateway) checkDependencies(w http.ResponseWriter, r *http.Request) error {
-	var report struct {
-		Healthy      bool         `json:"healthy"`
-		Dependencies []dependency `json:"dependencies"`
-	}
-	report.Healthy = true
-	check := func(name string, ask func(context.Context) error) {
-		ctx, cancel := context.WithTimeout(r.Context(), checkWait)
-		defer cancel()
-		err := ask(ctx)
-		if err != nil {
-			report.Healthy = false
-			g.log.Warn("a dependency is unhealthy", "name", name, "error", err)
-		}
-		report.Dependencies = append(report.Dependencies, dependency{name, err == nil})
-	}
-	check("database", g.store.ping)
-	check("nats", g.nats.FlushWithContext)
-	if g.scanner != nil {
-		check("clamd", g.scanner.Ping)
-	}
-	writeJSON(w, http.StatusOK, report)
 	return nil
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"math"
 	"net/http"
 
 	"github.com/biplane/biplane/middleware/identity"
@@ -24,6 +26,36 @@ func (g *gateway) createOrg(w http.ResponseWriter, r *http.Request) error {
 		ID string `json:"id"`
 	}{id})
 	return nil
+}
+
+func (g *gateway) listOrgs(w http.ResponseWriter, r *http.Request) error {
+	q, err := readQuery(r, "limit", "cursor")
+	if err != nil {
+		return err
+	}
+	return servePage(g, w, r, q, "orgs", byKey(func(o org) string { return o.ID }, func(after string, limit int) ([]org, error) {
+		return g.store.orgsOf(r.Context(), identity.From(r.Context()).Caller.ID, after, limit)
+	}))
+}
+
+func (g *gateway) listMembers(w http.ResponseWriter, r *http.Request) error {
+	q, err := readQuery(r, "limit", "cursor")
+	if err != nil {
+		return err
+	}
+	return servePage(g, w, r, q, "members", byKey(func(m member) string { return m.User }, func(after string, limit int) ([]member, error) {
+		return g.store.membersOf(r.Context(), r.PathValue("org"), after, limit)
+	}))
+}
+
+func (g *gateway) listEvents(w http.ResponseWriter, r *http.Request) error {
+	q, err := readQuery(r, "limit", "cursor")
+	if err != nil {
+		return err
+	}
+	return servePage(g, w, r, q, "events", byKey(func(e event) int64 { return e.Seq }, func(before int64, limit int) ([]event, error) {
+		return g.store.eventsOf(r.Context(), r.PathValue("org"), cmp.Or(before, math.MaxInt64), limit)
+	}))
 }
 
 func (g *gateway) putMember(w http.ResponseWriter, r *http.Request) error {

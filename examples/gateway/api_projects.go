@@ -2,19 +2,14 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/biplane/biplane/middleware/identity"
 )
 
-const (
-	projectsPerPage = 1000
-	maxGraceSeconds = 366 * 24 * 60 * 60
-)
+const maxGraceSeconds = 366 * 24 * 60 * 60
 
 func (g *gateway) createProject(w http.ResponseWriter, r *http.Request) error {
 	body, err := readJSON[struct {
@@ -40,26 +35,18 @@ func (g *gateway) createProject(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (g *gateway) listProjects(w http.ResponseWriter, r *http.Request) error {
-	cursor := r.URL.Query().Get("cursor")
-	afterOrg, afterID, ok := strings.Cut(cursor, ".")
-	if cursor != "" && (!ok || checkText(cursor, maxName) != nil) {
-		return badField("cursor", errors.New("must be the next_cursor of a page"))
-	}
-	var page struct {
-		Projects   []project `json:"projects"`
-		NextCursor *string   `json:"next_cursor"`
-	}
-	var err error
-	subject := identity.From(r.Context()).Caller.ID
-	if page.Projects, err = g.store.projectsOf(r.Context(), subject, afterOrg, afterID, projectsPerPage+1); err != nil {
+	q, err := readQuery(r, "limit", "cursor")
+	if err != nil {
 		return err
 	}
-	if len(page.Projects) > projectsPerPage {
-		last := page.Projects[projectsPerPage-1]
-		page.Projects, page.NextCursor = page.Projects[:projectsPerPage], new(last.Org+"."+last.ID)
-	}
-	writeJSON(w, http.StatusOK, page)
-	return nil
+	return servePage(g, w, r, q, "projects", byKey(func(p project) [2]string { return [2]string{p.Org, p.ID} },
+		func(after [2]string, limit int) ([]project, error) {
+			projects, err := g.store.projectsOf(r.Context(), identity.From(r.Context()).Caller.ID, after[0], after[1], limit)
+			for i := range projects {
+				projects[i].Plan = g.cfg.planOf(projects[i].settings)
+			}
+			return projects, err
+		}))
 }
 
 func (g *gateway) getProject(w http.ResponseWriter, r *http.Request) error {
@@ -67,8 +54,26 @@ func (g *gateway) getProject(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	p.Role = identity.From(r.Context()).Caller.Role
+	p.Role, p.Plan = identity.From(r.Context()).Caller.Role, g.cfg.planOf(p.settings)
 	writeJSON(w, http.StatusOK, p)
+	return nil
+}
+
+func (g *gateway) deleteProject(w http.ResponseWriter, r *http.Request) error {
+	err := g.store.deleteProject(r.Context(), r.PathValue("project"))
+	g.forget(r.PathValue("project"))
+	return noContent(w, err)
+}
+
+// listKeys needs no pages: a project has few.
+func (g *gateway) listKeys(w http.ResponseWriter, r *http.Request) error {
+	keys, err := g.store.keysOf(r.Context(), r.PathValue("project"))
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusOK, struct {
+		Keys []keyInfo `json:"keys"`
+	}{keys})
 	return nil
 }
 
@@ -88,7 +93,7 @@ func (g *gateway) rotateKey(w http.ResponseWriter, r *http.Request) error {
 	}
 	id := r.PathValue("project")
 	key, err := g.store.rotateKey(r.Context(), id, body.Role, time.Duration(body.GraceSeconds)*time.Second)
-	g.keys.Invalidate(id) // Also after an error, which may have come after the commit.
+	g.forget(id)
 	if err != nil {
 		return err
 	}

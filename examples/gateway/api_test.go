@@ -1,7 +1,6 @@
 package main
 
 import (
-	"database/sql"
 	"fmt"
 	"net/url"
 	"os"
@@ -23,26 +22,7 @@ type projectPage struct {
 }
 
 func (p *process) projectsOf(subject, cursor string) projectPage {
-	return decode[projectPage](p.t, get(p.t, p.management+"/v1/projects?cursor="+cursor, as(subject)).is(p.t, 200, "").body)
-}
-
-// database opens the gateway's database beside it.
-func (p *process) database() *sql.DB {
-	db, err := sql.Open("sqlite", "file:"+url.PathEscape(filepath.Join(p.stateDir, "gateway.db"))+"?_pragma=busy_timeout(10000)")
-	require.NoError(p.t, err)
-	p.t.Cleanup(func() { _ = db.Close() })
-	return db
-}
-
-// stored returns every row of the gateway's tables, as text.
-func stored(t *testing.T, db *sql.DB) string {
-	var rows string
-	require.NoError(t, db.QueryRow(`SELECT json_array(
-		(SELECT json_group_array(json_array(id, name, created_by)) FROM orgs),
-		(SELECT json_group_array(json_array(org_id, subject, role)) FROM members),
-		(SELECT json_group_array(json_array(id, name, engine, postgrest_url)) FROM projects),
-		(SELECT json_group_array(json_array(id, role, digest, expires_at)) FROM api_keys))`).Scan(&rows))
-	return rows
+	return decode[projectPage](p.t, get(p.t, p.management+"/v1/projects?limit=1000&cursor="+cursor, as(subject)).is(p.t, 200, "").body)
 }
 
 func TestMembersSeeOnlyTheirProjectsAndOnlyWhileMembers(t *testing.T) {
@@ -161,6 +141,7 @@ func TestBadBodiesAreRefusedAndChangeNothing(t *testing.T) {
 		{patch, `{"postgrest_url":"localhost:3000"}`, "invalid_field", `"postgrest_url"`},
 		{patch, `{"postgrest_url":"http://user:hunter2@127.0.0.1:1"}`, "invalid_field", `"postgrest_url"`},
 		{patch, `{"postgrest_url":3000}`, "invalid_field", `"postgrest_url"`},
+		{patch, `{"postgrest_url":","}`, "invalid_field", `"postgrest_url"`},
 		{"GET /v1/projects?cursor=forged", ``, "invalid_field", `"cursor"`},
 	} {
 		method, path, _ := strings.Cut(c.route, " ")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -8,8 +9,6 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/biplane/biplane/middleware/identity"
-	"github.com/biplane/biplane/middleware/problem"
 	"github.com/biplane/biplane/transport"
 )
 
@@ -20,45 +19,53 @@ func natsServices() []string {
 
 // backend resolves to the backend of that name. One that is not configured gives 503.
 func (g *gateway) backend(name string) transport.ResolverFunc {
-	return func(*http.Request) (*transport.Target, error) {
-		if target := g.backends[name]; target != nil {
-			return target, nil
+	return func(r *http.Request) (*transport.Target, error) {
+		if backend := g.backends[name]; backend != nil {
+			return backend.Resolve(r)
 		}
 		return nil, fmt.Errorf("no --%s-url is given", name)
 	}
 }
 
-// addUpstream makes an HTTP upstream, if there is one, the backend of /v1/<name>/.
-func (g *gateway) addUpstream(name, address string) error {
-	if address == "" {
+// targetsAt takes a list of URLs.
+func targetsAt(pool *transport.Pool, addresses string) ([]*transport.Target, error) {
+	var targets []*transport.Target
+	for address := range strings.FieldsFuncSeq(addresses, separatesWords) {
+		target, err := pool.Target(address)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, target)
+	}
+	return targets, unless(targets != nil, "the list has no URL")
+}
+
+// addUpstreams makes HTTP upstreams, if there are any, the backend of /v1/<name>/.
+func (g *gateway) addUpstreams(name, addresses, healthPath string) error {
+	if addresses == "" {
 		return nil
 	}
-	target, err := g.pool.Target(address)
+	targets, err := targetsAt(g.pool, addresses)
 	if err != nil {
 		return blame("--"+name+"-url", err)
 	}
-	target.StripPrefix = "/v1/" + name
-	g.backends[name] = target
+	for _, target := range targets {
+		target.StripPrefix = "/v1/" + name
+	}
+	balancer, err := transport.NewBalancer(transport.BalancerConfig{Targets: targets, HealthPath: healthPath, Logger: g.log})
+	if err != nil {
+		return blame("--"+name+"-health-path", err)
+	}
+	g.onClose(balancer.Close)
+	g.backends[name], g.upstreams[name] = balancer, balancer
+	g.dependOn(name, func(ctx context.Context) error { return g.checkUpstream(ctx, balancer) })
 	return nil
 }
 
-// chooseDatabase picks the transport of each /v1/db/ request. A Postgres project
-// without a PostgREST of its own gets 503, and never another project's.
-func (g *gateway) chooseDatabase(r *http.Request) (*transport.Target, error) {
-	if r.Method == http.MethodPut {
-		return g.backends["db"], nil
-	}
-	id := identity.From(r.Context()).Caller.Project
-	p, err := g.projects.get(r.Context(), id)
-	switch {
-	case err != nil:
-		return nil, err
-	case p.engine == engineMongoDB:
-		return g.backends["db"], nil
-	case p.postgREST == nil:
-		return nil, problem.New(http.StatusServiceUnavailable, "no_target", "This project has no database instance yet.")
-	}
-	return p.postgREST, nil
+// projectInPath makes the callers of a public route the visitors of its {project}.
+func (g *gateway) projectInPath(r *http.Request) (string, error) {
+	_, err := g.projects.get(r.Context(), r.PathValue("project"))
+	return r.PathValue("project"), err
 }
 
 // dropOwnBearer is for public routes, which forward Authorization unchecked. It
@@ -74,19 +81,6 @@ func (g *gateway) dropOwnBearer(next http.Handler) http.Handler {
 		if slices.ContainsFunc(r.Header.Values("Authorization"), isOwn) {
 			r = r.Clone(r.Context())
 			r.Header.Del("Authorization")
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-// refuseUnusualSegments leaves no doubt about which table or function a path names.
-func refuseUnusualSegments(next http.Handler) http.Handler {
-	refusal := problem.New(http.StatusBadRequest, "bad_path", "A database path must have no encoded slash and no empty segment.")
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.Contains(r.URL.Path, "//") || strings.Contains(r.URL.Path, `\`) ||
-			strings.Contains(strings.ToLower(r.URL.RawPath), "%2f") {
-			refusal.ServeHTTP(w, r)
-			return
 		}
 		next.ServeHTTP(w, r)
 	})

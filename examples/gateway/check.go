@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -9,11 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/biplane/biplane/filexfer/clamd"
+	"github.com/biplane/biplane/filexfer/s3store"
 	"github.com/biplane/biplane/middleware"
 	"github.com/biplane/biplane/middleware/auth"
-	"github.com/biplane/biplane/ratelimit"
 	"github.com/biplane/biplane/transport"
 )
 
@@ -23,7 +25,7 @@ func (c *config) check() error {
 	for _, text := range []*string{
 		&c.DataAddr, &c.ManagementAddr, &c.LogFormat, &c.NATSURL, &c.NATSAddr, &c.NATSToken, &c.StorageURL, &c.RealtimeURL,
 		&c.ConsoleJWKSURL, &c.ConsoleIssuer, &c.ConsoleAudience, &c.UserJWKSURL, &c.UserIssuer, &c.UserAudience,
-		&c.PublicURL, &c.ClamdAddr,
+		&c.PublicURL, &c.ClamdAddr, &c.DatabaseURL, &c.S3URL, &c.RedisURL, &c.OTLPEndpoint, &c.StorageHealthPath, &c.RealtimeHealthPath,
 	} {
 		*text = strings.TrimSpace(*text)
 	}
@@ -37,8 +39,13 @@ func (c *config) check() error {
 		blame("--state-dir", unless(c.StateDir != "", "must name a folder")),
 		blame("--log-format", unless(c.LogFormat == "text" || c.LogFormat == "json", "must be text or json")),
 		c.checkNATS(),
-		blame("--storage-url", checkUpstream(c.StorageURL)),
-		blame("--realtime-url", checkUpstream(c.RealtimeURL)),
+		c.checkFleet(),
+		checkBackend("storage", c.StorageURL, c.StorageHealthPath),
+		checkBackend("realtime", c.RealtimeURL, c.RealtimeHealthPath),
+		blame("--backend-jwt-secret", cmp.Or(checkLength(c.BackendJWTSecret), unless(!slices.ContainsFunc(c.BackendJWTSecret, func(s string) bool {
+			return slices.Contains(c.UserJWTSecret, s) || slices.Contains(c.ConsoleJWTSecret, s)
+		}), "must be a secret of its own, or a backend's token would open the gateway"))),
+		blame("--breaker-open-for", unless(c.BreakerOpenFor > 0, "must be above 0")),
 		blame("--console-origins", badOrigins),
 		checkSigning("console", c.ConsoleJWTSecret, c.ConsoleJWKSURL),
 		checkSigning("user", c.UserJWTSecret, c.UserJWKSURL),
@@ -49,6 +56,11 @@ func (c *config) check() error {
 		blame("--trusted-proxies", badProxies),
 		checkQuota("ip", c.IPRate, c.IPBurst),
 		checkQuota("actor", c.ActorRate, c.ActorBurst),
+		c.planOf(settings{}).check(func(field string, fault error) error {
+			return blame("--project-"+strings.ReplaceAll(field, "_", "-"), fault)
+		}),
+		blame("--log-retention", checkRetention(c.LogRetention, time.Second)),
+		blame("--audit-retention", checkRetention(c.AuditRetention, time.Hour)), // Replicas learn of changes from it.
 		c.checkFiles(),
 		blame("--timeout", unless(c.Timeout > 0, "must be above 0")),
 		blame("--functions-timeout", unless(c.FunctionsTimeout > 0, "must be above 0")),
@@ -99,19 +111,24 @@ func (c *config) checkDemoHost(host string) error {
 
 func (c *config) checkNATS() error {
 	if c.NATSURL == "" {
-		if c.NATSAddr == "" {
-			return nil
-		}
-		return blame("--nats-addr", c.checkAddr(c.NATSAddr))
+		return errors.Join(
+			blame("--nats-creds", unless(c.NATSCreds == "", "is for outside servers: give --nats-url too")),
+			blame("--nats-addr", c.checkAddr(cmp.Or(c.NATSAddr, defaultNATSAddr))))
 	}
-	faults := []error{blame("--nats-addr", unless(c.NATSAddr == "", "is for the embedded server, which --nats-url turns off"))}
+	faults := []error{
+		blame("--nats-addr", unless(c.NATSAddr == "", "is for the embedded server, which --nats-url turns off")),
+		blame("--nats-creds", unless(c.NATSCreds == "" || c.NATSToken == "", "give it or --nats-token, not both")),
+	}
+	servers := strings.FieldsFunc(c.NATSURL, separatesWords)
+	c.NATSURL = cmp.Or(strings.Join(servers, ","), ",")
 	for server := range strings.SplitSeq(c.NATSURL, ",") {
-		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+		if !strings.Contains(server, "://") {
 			server = "nats://" + server
 		}
 		// The URL may hold a password, so no message quotes it.
 		u, err := url.Parse(server)
-		if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") ||
+			!slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
 			return blame("--nats-url", errors.New("must be like nats://127.0.0.1:4222"))
 		}
 		faults = append(faults, blame("--nats-url", c.checkDemoHost(u.Hostname())))
@@ -127,23 +144,49 @@ func (c *config) checkFiles() error {
 	return errors.Join(
 		blame("--max-file-size", unless(c.MaxFileSize > 0 && c.MaxFileSize <= 1<<50, "must be from 1 byte to 1 PiB")),
 		blame("--upload-ttl", unless(c.UploadTTL > 0, "must be above 0")),
-		blame("--link-secret", unless(!slices.ContainsFunc(c.LinkSecret, func(s string) bool { return len(s) < 32 }),
-			"must have at least 32 bytes")),
-		blame("--public-url", unless(checkUpstream(c.PublicURL) == nil && !strings.ContainsAny(c.PublicURL, "?# "),
+		blame("--link-secret", checkLength(c.LinkSecret)),
+		blame("--public-url", unless(checkUpstreams(c.PublicURL) == nil && !strings.ContainsAny(c.PublicURL, "?#,; "),
 			"must be like https://api.example.com")),
 		blame("--clamd-addr", badScanner),
 	)
 }
 
-func checkUpstream(address string) error {
-	if address == "" {
-		return nil
+// checkFleet leaves --redis-url to the client, which reads it as it connects.
+func (c *config) checkFleet() error {
+	var badDatabase, badBucket, badCollector error
+	if c.DatabaseURL != "" {
+		_, badDatabase = parsePostgresURL(c.DatabaseURL)
 	}
-	if strings.Contains(address, ",") {
-		return errors.New("takes one URL")
+	if c.S3URL != "" {
+		_, badBucket = s3store.ParseURL(c.S3URL)
 	}
-	_, err := transport.NewPool(transport.PoolConfig{}).Target(address)
+	if c.OTLPEndpoint != "" {
+		_, badCollector = tracesURL(c.OTLPEndpoint)
+	}
+	return errors.Join(blame("--database-url", badDatabase), blame("--s3-url", badBucket), blame("--otlp-endpoint", badCollector),
+		blame("--tls-cert", unless(c.TLSKey == "" || c.TLSCert != "", "must be given with --tls-key")),
+		blame("--tls-key", unless(c.TLSCert == "" || c.TLSKey != "", "must be given with --tls-cert")))
+}
+
+func checkBackend(name, addresses, healthPath string) error {
+	return errors.Join(blame("--"+name+"-url", checkUpstreams(addresses)),
+		blame("--"+name+"-health-path", unless(healthPath == "" || addresses != "" && healthPath[0] == '/',
+			"must be like /health, and needs --"+name+"-url")))
+}
+
+func checkUpstreams(addresses string) (err error) {
+	if addresses != "" {
+		_, err = targetsAt(transport.NewPool(transport.PoolConfig{}), addresses)
+	}
 	return err
+}
+
+func checkLength(keys secrets) error {
+	return unless(!slices.ContainsFunc(keys, func(s string) bool { return len(s) < 32 }), "must have at least 32 bytes")
+}
+
+func checkRetention(given, least time.Duration) error {
+	return unless(given >= least && given <= 50*365*day, fmt.Sprintf("must be from %s to 50 years", least))
 }
 
 func checkSigning(who string, keys secrets, jwksURL string) error {
@@ -168,10 +211,8 @@ func checkStaticTokens(tokens secrets) (err error) {
 }
 
 func checkQuota(who string, rate float64, burst int) error {
-	if err := (ratelimit.Quota{Rate: rate, Burst: 1}).Validate(); err != nil {
-		return blame("--"+who+"-rate", err)
-	}
-	return blame("--"+who+"-burst", ratelimit.Quota{Rate: rate, Burst: burst}.Validate())
+	badRate, badBurst := quotaFaults(rate, burst)
+	return errors.Join(blame("--"+who+"-rate", badRate), blame("--"+who+"-burst", badBurst))
 }
 
 // proxies takes a bare address as the network of that address alone.

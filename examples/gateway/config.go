@@ -17,12 +17,24 @@ type config struct {
 	ManagementAddr string `default:"127.0.0.1:8081" help:"Where the management plane listens."`
 	StateDir       string `default:"gateway-state" help:"Folder for the database, the stored files and the generated secrets."`
 	LogFormat      string `default:"text" help:"Format of the log on standard error: text or json."`
+	TLSCert        string `name:"tls-cert" placeholder:"FILE" help:"A certificate chain in PEM, for both listeners. Read again when it changes."`
+	TLSKey         string `name:"tls-key" placeholder:"FILE" help:"Its private key."`
 
-	NATSURL     string `group:"Backends" name:"nats-url" placeholder:"URL" help:"An outside NATS server, in place of the embedded one."`
-	NATSAddr    string `group:"Backends" name:"nats-addr" placeholder:"HOST:PORT" help:"Where the embedded NATS server listens. Default: 127.0.0.1:4222, or a free port in the demo."`
-	NATSToken   string `group:"Backends" name:"nats-token" placeholder:"SECRET" help:"The NATS server's token. Generated for the embedded one."`
-	StorageURL  string `group:"Backends" placeholder:"URL" help:"The upstream of /v1/storage/."`
-	RealtimeURL string `group:"Backends" placeholder:"URL" help:"The upstream of /v1/realtime/."`
+	DatabaseURL  string `group:"Fleet" placeholder:"URL" help:"PostgreSQL, in place of SQLite. Secrets must then be given."`
+	S3URL        string `group:"Fleet" name:"s3-url" env:"GATEWAY_S3_URL" placeholder:"URL" help:"http(s)://endpoint/bucket, in place of the disk. Credentials come from the usual AWS variables."`
+	RedisURL     string `group:"Fleet" placeholder:"URL" help:"A Redis server or cluster, through which replicas share their rate limits."`
+	OTLPEndpoint string `group:"Fleet" name:"otlp-endpoint" placeholder:"URL" help:"An OTLP/HTTP collector for traces."`
+
+	NATSURL            string        `group:"Backends" name:"nats-url" placeholder:"URL,..." help:"Outside NATS servers, in place of the embedded one."`
+	NATSAddr           string        `group:"Backends" name:"nats-addr" placeholder:"HOST:PORT" help:"Where the embedded NATS server listens. Default: 127.0.0.1:4222, or a free port in the demo."`
+	NATSToken          string        `group:"Backends" name:"nats-token" placeholder:"SECRET" help:"The NATS server's token. Generated for the embedded one."`
+	NATSCreds          string        `group:"Backends" name:"nats-creds" placeholder:"FILE" help:"A credentials file for the outside servers, in place of a token."`
+	StorageURL         string        `group:"Backends" placeholder:"URL,..." help:"The upstreams of /v1/storage/."`
+	RealtimeURL        string        `group:"Backends" placeholder:"URL,..." help:"The upstreams of /v1/realtime/."`
+	StorageHealthPath  string        `group:"Backends" placeholder:"PATH" help:"Checks each storage upstream every 2 s, by a GET of this path."`
+	RealtimeHealthPath string        `group:"Backends" placeholder:"PATH" help:"Checks each realtime upstream every 2 s, by a GET of this path."`
+	BackendJWTSecret   secrets       `group:"Backends" placeholder:"SECRET" help:"Signs a short-lived token with the caller's role, which PostgREST gets in place of theirs."`
+	BreakerOpenFor     time.Duration `group:"Backends" default:"30s" help:"How long a failing backend is left alone."`
 
 	ConsoleOrigins        words   `group:"Console" placeholder:"ORIGIN,..." help:"Exact origins of the pages that may call the management plane."`
 	ConsoleJWTSecret      secrets `group:"Console" placeholder:"SECRET" help:"Verifies console tokens. Repeat to rotate. Default: generated."`
@@ -53,17 +65,34 @@ type config struct {
 	FunctionsTimeout time.Duration `group:"Limits" default:"380s" help:"The budget of /v1/functions/."`
 	IdleTimeout      time.Duration `group:"Limits" default:"60s" help:"How long a stream may be silent."`
 
+	ProjectRate         float64       `group:"Projects" default:"1000" help:"Requests a second for a whole project, unless an operator sets its plan."`
+	ProjectBurst        int           `group:"Projects" default:"10000" help:"Requests at once for a whole project."`
+	ProjectInFlight     int           `group:"Projects" default:"1000" help:"A project's open requests and streams, on each replica."`
+	ProjectStorageBytes int64         `group:"Projects" default:"107374182400" help:"How much a project may keep under /v1/files/."`
+	LogRetention        time.Duration `group:"Projects" default:"168h" help:"How long projects' logs are kept."`
+	AuditRetention      time.Duration `group:"Projects" default:"17520h" help:"How long the audit trail is kept."`
+
 	DrainDelay   time.Duration  `group:"Stopping" default:"5s" help:"After SIGTERM, how long /ready fails while requests are still taken. Ctrl-C skips it."`
 	DrainTimeout *time.Duration `group:"Stopping" placeholder:"DURATION" help:"How long open requests then have to finish. Default: the longest budget."`
 
 	unknownVariables []string
 }
 
+// urlOf returns the URL of one of the gateway's own listeners.
+func (c *config) urlOf(addr string) string {
+	if c.TLSCert != "" {
+		return "https://" + addr
+	}
+	return "http://" + addr
+}
+
+func separatesWords(c rune) bool { return c == ',' || c == ';' || unicode.IsSpace(c) }
+
 // words is a list whose entries hold no spaces, so it may be separated in any usual way.
 type words []string
 
 func (w *words) Decode(ctx *kong.DecodeContext) error {
-	_, err := appendEntries(ctx, (*[]string)(w), func(c rune) bool { return c == ',' || c == ';' || unicode.IsSpace(c) })
+	_, err := appendEntries(ctx, (*[]string)(w), separatesWords)
 	return err
 }
 

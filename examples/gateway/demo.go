@@ -10,6 +10,7 @@ import (
 	"text/template"
 	"time"
 
+	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/transport/natsrpc"
 )
 
@@ -65,7 +66,7 @@ Paste these into another terminal. Ctrl-C stops the gateway.
 `
 
 // startDemo starts the sample backends, readies the demo project, and prints the guide.
-func (g *gateway) startDemo(ctx context.Context, state stateDir, data, management net.Addr, stdout io.Writer) error {
+func (g *gateway) startDemo(ctx context.Context, state stateDir, stdout io.Writer) error {
 	if err := g.startSampleServices(); err != nil {
 		return err
 	}
@@ -81,7 +82,7 @@ func (g *gateway) startDemo(ctx context.Context, state stateDir, data, managemen
 		if err != nil {
 			return err
 		}
-		if err := g.addUpstream(name, address); err != nil {
+		if err := g.addUpstreams(name, address, ""); err != nil {
 			return err
 		}
 	}
@@ -98,7 +99,7 @@ func (g *gateway) startDemo(ctx context.Context, state stateDir, data, managemen
 	guide := struct {
 		Data, Management, Project, User, Console string
 		Keys                                     projectKeys
-	}{Data: "http://" + data.String(), Management: "http://" + management.String(), Project: demoProject, Keys: keys}
+	}{Data: g.cfg.urlOf(g.cfg.DataAddr), Management: g.cfg.urlOf(g.cfg.ManagementAddr), Project: demoProject, Keys: keys}
 	// With a JWKS there is no key to sign with, and the guide goes without.
 	guide.User, _ = g.cfg.sign(demoUser, demoProject, demoTTL)
 	guide.Console, _ = g.cfg.sign(demoOwner, "", demoTTL)
@@ -108,7 +109,8 @@ func (g *gateway) startDemo(ctx context.Context, state stateDir, data, managemen
 // seedDemo keeps the project of an earlier run, and its keys. Only digests are
 // stored, so each run has to issue another pair to have one to print.
 func (g *gateway) seedDemo(ctx context.Context, postgREST string) (keys projectKeys, err error) {
-	err = g.store.change(ctx, func(tx *sql.Tx) error {
+	owner := identity.Set(ctx, identity.Info{Caller: identity.Caller{ID: demoOwner}})
+	err = g.store.change(owner, &event{Org: demoOrg, Project: demoProject, Action: "demo.started"}, func(tx *sql.Tx) error {
 		now := time.Now().UnixMilli()
 		if _, err := tx.ExecContext(ctx, `
 			INSERT INTO orgs (id, name, created_by, created_at) VALUES ($1, 'Demo', $2, $3) ON CONFLICT DO NOTHING`,
@@ -117,7 +119,7 @@ func (g *gateway) seedDemo(ctx context.Context, postgREST string) (keys projectK
 		}
 		if _, err := tx.ExecContext(ctx, `
 			INSERT INTO projects (id, org_id, name, engine, postgrest_url, created_at) VALUES ($1, $2, 'Demo', $3, $4, $5)
-			ON CONFLICT (id) DO UPDATE SET postgrest_url = excluded.postgrest_url`,
+			ON CONFLICT (id) DO UPDATE SET postgrest_url = excluded.postgrest_url, deleted_at = NULL, purge_at = NULL`,
 			demoProject, demoOrg, enginePostgres, postgREST, now); err != nil {
 			return err
 		}

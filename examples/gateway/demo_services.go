@@ -82,7 +82,7 @@ func samplePostgREST() http.Handler {
 // sampleRealtime echoes on its WebSocket, and ticks ?count= times over SSE.
 func sampleRealtime() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("/", health)
+	mux.HandleFunc("/", alive)
 	mux.HandleFunc("/sse", func(w http.ResponseWriter, r *http.Request) {
 		count, err := strconv.Atoi(r.URL.Query().Get("count"))
 		if err != nil {

@@ -22,9 +22,14 @@ func (routesCommand) Run(cfg *config) error {
 	}
 	defer os.RemoveAll(scratch) //nolint:errcheck // It holds nothing.
 
+	cfg.S3URL = ""
 	g := newGateway(cfg, slog.New(slog.DiscardHandler))
 	defer g.close()
-	if err := g.startFiles(context.Background(), scratch, filexfer.NewMemoryRecords()); err != nil {
+	blobs, err := g.openBlobs(context.Background(), stateDir(scratch))
+	if err != nil {
+		return err
+	}
+	if err := g.startFiles(context.Background(), blobs, filexfer.NewMemoryRecords()); err != nil {
 		return err
 	}
 	if err := g.buildPlanes(); err != nil {

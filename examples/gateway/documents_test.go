@@ -52,7 +52,7 @@ func Test002c_PagesScriptsAndProgramsAreRefusedWhateverTheirName(t *testing.T) {
 	t.Parallel()
 	p := start(t)
 	user := p.newTenant("postgres").user("ann")
-	file, err := os.Open(binary)
+	file, err := os.Open(executable)
 	require.NoError(t, err)
 	program, err := io.ReadAll(io.LimitReader(file, 100_000))
 	require.NoError(t, err)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"database/sql"
 	"os"
 	"path/filepath"
 	"strings"
@@ -71,7 +70,11 @@ func TestLinkSecretsOutliveARestartAndRotate(t *testing.T) {
 	newLink := func() string { return strings.TrimPrefix(filesAt(t, p.data, "blobs", service).link(id), p.data) }
 	restart := func(secrets ...string) {
 		p.kill()
-		p = serveIn(t, p.stateDir, append(knownSecrets(), "GATEWAY_LINK_SECRET="+strings.Join(secrets, "\n"))...)
+		settings := knownSecrets()
+		if secrets != nil {
+			settings = append(settings, "GATEWAY_LINK_SECRET="+strings.Join(secrets, "\n"))
+		}
+		p = serveIn(t, p.stateDir, settings...)
 	}
 	generated := newLink()
 	restart()
@@ -138,9 +141,7 @@ func Test003e_AHeadIs423WhileTheStoreIsDown(t *testing.T) {
 	t.Parallel()
 	p := start(t)
 	n := p.newTenant("postgres")
-	db, err := sql.Open("sqlite", filepath.Join(p.stateDir, "gateway.db")+"?_pragma=busy_timeout(30000)")
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, db.Close()) })
+	db := p.database()
 	rename := func(from, to string) {
 		_, err := db.ExecContext(t.Context(), "ALTER TABLE "+from+" RENAME TO "+to)
 		require.NoError(t, err)

@@ -44,25 +44,40 @@ func (g *gateway) fileClasses() []filexfer.Contract {
 	return classes
 }
 
-func (g *gateway) startFiles(ctx context.Context, dir string, records filexfer.RecordStore) error {
-	blobs, err := filexfer.OpenDisk(dir)
-	if err != nil {
-		return blame("--state-dir", err)
-	}
-	g.onClose(func() { _ = blobs.Close() }) // Every confirmed byte is durable already.
+func (g *gateway) startFiles(ctx context.Context, blobs filexfer.BlobStore, records filexfer.RecordStore) (err error) {
 	if g.cfg.ClamdAddr != "" {
 		if g.scanner, err = clamd.New(clamd.Config{Addr: g.cfg.ClamdAddr}); err != nil {
-			return blame("--clamd-addr", err)
+			return err
 		}
+		g.dependOn("clamd", g.scanner.Ping)
 	}
 	if g.files, err = filexfer.New(ctx, filexfer.Config{
 		Classes: g.fileClasses(), Blobs: blobs, Records: records, Authorizer: filexfer.AuthorizerFunc(g.authorizeFile),
 		LinkSecrets: g.cfg.LinkSecret, PublicURL: g.cfg.PublicURL, LinkOrigin: g.dataOrigin, Logger: g.log,
+		StorageLimit: g.storageLimit, ProjectClosed: g.isDeleted,
 	}); err != nil {
-		return blame("--state-dir", err)
+		return err
 	}
 	g.onClose(g.files.Close)
 	return nil
+}
+
+func (g *gateway) storageLimit(ctx context.Context, project string) (int64, error) {
+	p, err := g.projects.get(ctx, project)
+	if errors.Is(err, errNoProject) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return p.plan.StorageBytes, nil
+}
+
+func (g *gateway) isDeleted(ctx context.Context, project string) (bool, error) {
+	_, err := g.projects.get(ctx, project)
+	if errors.Is(err, errNoProject) {
+		return true, nil
+	}
+	return false, err
 }
 
 // authorizeFile adds two things to the default rule: a viewer only reads, and a
@@ -96,5 +111,5 @@ func (g *gateway) dataOrigin(r *http.Request) string {
 	if net.ParseIP(host).IsUnspecified() {
 		host = (&url.URL{Host: r.Host}).Hostname()
 	}
-	return "http://" + net.JoinHostPort(host, port)
+	return g.cfg.urlOf(net.JoinHostPort(host, port))
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,7 +39,7 @@ func TestABadFlagStopsTheStartAndIsNamed(t *testing.T) {
 		{"--nats-url", "http://user:hunter2@127.0.0.1:1"},
 		{"--nats-addr", "127.0.0.1:0", "--nats-url", "nats://127.0.0.1:1"},
 		{"--storage-url", "127.0.0.1:1"},
-		{"--storage-url", "http://127.0.0.1:1,http://127.0.0.1:2"},
+		{"--storage-url", "http://127.0.0.1:1,127.0.0.1:2"},
 		{"--realtime-url", "http://user:hunter2@127.0.0.1:1"},
 		{"--console-origins", "*"},
 		{"--console-origins", "https://a.example.com,null"},
@@ -203,9 +204,9 @@ func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 	p.newTenant("postgres")
 	p.kill()
 	refused := func(complaint string) {
-		again := launch(t, append(freePorts(), "--state-dir", p.stateDir, "--nats-addr", "127.0.0.1:0")...)
+		again := launch(t, slices.Concat(freePorts(), knownSecrets(), databaseSettings(p.stateDir), []string{"--state-dir", p.stateDir})...)
 		assert.Equal(t, 1, again.wait())
-		assert.Regexp(t, "--state-dir: .*"+complaint+".*run a newer gateway", again.stderr.String())
+		assert.Regexp(t, "--(state-dir|database-url): .*"+complaint+".*run a newer gateway", again.stderr.String())
 	}
 	db := p.database()
 	before := stored(t, db)

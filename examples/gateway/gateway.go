@@ -9,15 +9,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/biplane/biplane/breaker"
 	"github.com/biplane/biplane/filexfer"
 	"github.com/biplane/biplane/filexfer/clamd"
+	"github.com/biplane/biplane/middleware"
 	"github.com/biplane/biplane/middleware/auth"
 	"github.com/biplane/biplane/middleware/prom"
 	"github.com/biplane/biplane/middleware/tracing"
 	"github.com/biplane/biplane/plane"
 	"github.com/biplane/biplane/ratelimit"
+	"github.com/biplane/biplane/ratelimit/redislimit"
 	"github.com/biplane/biplane/transport"
 )
 
@@ -29,16 +32,24 @@ type gateway struct {
 
 	keys     *auth.KeyCache
 	projects *projectCache
+	journal  *journal
 	breakers *breaker.Registry
 	pool     *transport.Pool
 	metrics  *prometheus.Registry
 
 	// These are set by open, before the first request.
-	store    *store
-	nats     *nats.Conn
-	backends map[string]*transport.Target
-	files    *filexfer.Service
-	scanner  *clamd.Scanner // May be nil.
+	store        *store
+	nats         *nats.Conn
+	backends     map[string]transport.Resolver
+	upstreams    map[string]*transport.Balancer // The backends that are on HTTP.
+	files        *filexfer.Service
+	limits       ratelimit.Store
+	traces       trace.TracerProvider
+	redis        *redislimit.Store // May be nil.
+	scanner      *clamd.Scanner    // May be nil.
+	dependencies []dependency
+	// administration has the patterns that only the management plane has.
+	administration map[string]bool
 
 	closers []func()
 }
@@ -46,8 +57,11 @@ type gateway struct {
 // newGateway opens no file and no socket.
 func newGateway(cfg *config, log *slog.Logger) *gateway {
 	g := &gateway{
-		cfg: cfg, log: log, backends: map[string]*transport.Target{},
-		breakers: breaker.NewRegistry(breaker.Config{Logger: log}),
+		cfg: cfg, log: log, journal: newJournal(), administration: map[string]bool{},
+		backends: map[string]transport.Resolver{}, upstreams: map[string]*transport.Balancer{},
+		// With no collector nothing is sampled here. Backends still get trace context.
+		traces:   sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.NeverSample()))),
+		breakers: breaker.NewRegistry(breaker.Config{OpenFor: cfg.BreakerOpenFor, Logger: log}),
 		pool:     transport.NewPool(transport.PoolConfig{}),
 		metrics:  prometheus.NewRegistry(),
 	}
@@ -56,20 +70,20 @@ func newGateway(cfg *config, log *slog.Logger) *gateway {
 	}), auth.KeyCacheConfig{})
 	g.projects = newProjectCache(g.loadProject)
 	g.onClose(g.breakers.Close, g.pool.Close, g.projects.close)
-	g.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	g.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		collector(g.collectMetrics))
 	return g
 }
 
 func (g *gateway) buildPlanes() error {
 	cfg := g.cfg
 	proxies, proxiesErr := cfg.proxies()
-	// Nothing is exported, so nothing is sampled here. Backends still get trace context.
-	tracer, tracerErr := tracing.New(tracing.Config{
-		Provider: sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.NeverSample()))),
-	})
+	tracer, tracerErr := tracing.New(tracing.Config{Provider: g.traces})
 	meter, meterErr := prom.New(prom.Config{Registerer: g.metrics})
-	byIP, ipErr := ratelimit.NewIPLimiter(ratelimit.IPConfig{Quota: ratelimit.Quota{Rate: cfg.IPRate, Burst: cfg.IPBurst}})
-	byActor, actorErr := ratelimit.NewActorLimiter(ratelimit.ActorConfig{Quota: ratelimit.Quota{Rate: cfg.ActorRate, Burst: cfg.ActorBurst}})
+	byIP, ipErr := ratelimit.NewIPLimiter(ratelimit.IPConfig{Quota: ratelimit.Quota{Rate: cfg.IPRate, Burst: cfg.IPBurst}, Store: g.limits})
+	byActor, actorErr := ratelimit.NewActorLimiter(ratelimit.ActorConfig{
+		Quota: ratelimit.Quota{Rate: cfg.ActorRate, Burst: cfg.ActorBurst}, Plans: ratelimit.PlanStoreFunc(g.lookupPlan), Store: g.limits,
+	})
 	users, usersErr := auth.NewUserJWT(cfg.userTokens())
 	console, consoleErr := auth.NewConsoleJWT(cfg.consoleTokens())
 	if err := errors.Join(proxiesErr, tracerErr, meterErr, ipErr, actorErr, usersErr, consoleErr); err != nil {
@@ -78,16 +92,26 @@ func (g *gateway) buildPlanes() error {
 	roles := auth.RoleStoreFunc(func(ctx context.Context, subject string, scope auth.Scope) (string, error) {
 		return g.store.lookupRole(ctx, subject, scope)
 	})
+	observer := middleware.ObserverFunc(func(f middleware.Finished) {
+		if g.isTraffic(f.Caller, f.Route) {
+			g.journal.add(&f)
+		}
+	})
 
 	both, dataOnly, managementOnly := g.routes()
+	for _, group := range managementOnly {
+		for pattern := range group.Routes {
+			g.administration[pattern] = true
+		}
+	}
 	var dataErr, managementErr error
 	g.data, dataErr = plane.NewData(plane.DataConfig{
-		TrustedProxies: proxies, Origins: []string{"*"}, Tracer: tracer, Meter: meter, Logger: g.log,
+		TrustedProxies: proxies, Origins: []string{"*"}, Tracer: tracer, Meter: meter, Logger: g.log, Observer: observer,
 		IPLimit: byIP, Keys: g.keys, Users: users, ActorLimit: byActor,
 		Groups: append(dataOnly, both...),
 	})
 	g.management, managementErr = plane.NewManagement(plane.ManagementConfig{
-		TrustedProxies: proxies, Origins: cfg.ConsoleOrigins, Tracer: tracer, Meter: meter, Logger: g.log,
+		TrustedProxies: proxies, Origins: cfg.ConsoleOrigins, Tracer: tracer, Meter: meter, Logger: g.log, Observer: observer,
 		IPLimit: byIP, Console: console, Roles: roles, ActorLimit: byActor,
 		Groups: append(managementOnly, both...),
 	})

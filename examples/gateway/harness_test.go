@@ -28,16 +28,19 @@ const (
 	poll     = 5 * time.Millisecond
 )
 
-// binary is the built gateway. The tests use it as an operator and clients would.
-var binary string
+// executable is the built gateway. The tests use it as an operator and clients would.
+var executable string
 
 func TestMain(m *testing.M) {
+	if executable = os.Getenv(builtVariable); executable != "" {
+		goleak.VerifyTestMain(m) // It does not return.
+	}
 	dir, err := os.MkdirTemp("", "gateway-test")
 	if err != nil {
 		panic(err)
 	}
-	binary = filepath.Join(dir, "gateway.exe")
-	args := []string{"build", "-o", binary}
+	executable = filepath.Join(dir, "gateway.exe")
+	args := []string{"build", "-o", executable}
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
@@ -82,7 +85,7 @@ func launch(t *testing.T, args ...string) *process {
 	t.Helper()
 	isVariable := func(arg string) bool { return strings.HasPrefix(arg, "GATEWAY_") }
 	p := &process{t: t, exited: make(chan struct{})}
-	p.cmd = exec.Command(binary, slices.DeleteFunc(slices.Clone(args), isVariable)...)
+	p.cmd = exec.Command(executable, slices.DeleteFunc(slices.Clone(args), isVariable)...)
 	p.cmd.Env = append(slices.DeleteFunc(os.Environ(), isVariable), "GORACE=atexit_sleep_ms=0")
 	for _, arg := range args {
 		if isVariable(arg) {
@@ -144,10 +147,10 @@ func (p *process) waitForLog(matches func(logLine) bool) logLine {
 // serveIn starts a gateway on free ports, with no other setting than args.
 func serveIn(t *testing.T, stateDir string, args ...string) *process {
 	t.Helper()
-	p := launch(t, append([]string{
+	p := launch(t, slices.Concat([]string{
 		"GATEWAY_DATA_ADDR=127.0.0.1:0", "GATEWAY_MANAGEMENT_ADDR=127.0.0.1:0", "GATEWAY_NATS_ADDR=127.0.0.1:0",
 		"--state-dir", stateDir, "--log-format", "json",
-	}, args...)...)
+	}, databaseSettings(stateDir), args)...)
 	line := p.waitForLog(func(l logLine) bool { return l.Msg == "listening" })
 	p.stateDir, p.data, p.management, p.nats = stateDir, "http://"+line.Data, "http://"+line.Management, line.NATS
 	return p
@@ -164,5 +167,5 @@ func knownSecrets() []string {
 // start starts a gateway with known secrets and a state folder of its own.
 func start(t *testing.T, args ...string) *process {
 	t.Helper()
-	return serveIn(t, t.TempDir(), append(knownSecrets(), args...)...)
+	return serveIn(t, newState(t), append(knownSecrets(), args...)...)
 }

@@ -1,10 +1,11 @@
 // Gateway is Biplane's reference gateway: a data plane and a management plane in
 // front of services on NATS and HTTP, with organisations, projects and API keys in
-// SQLite. Run it as it is, or copy this folder and make it your own.
+// SQLite or PostgreSQL. Run it as it is, or copy this folder and make it your own.
 //
 //	go run ./examples/gateway --demo
 //
-// To read it, start with routes.go, then serve.go.
+// To read it, start with routes.go, then serve.go and open.go. The api files are the
+// management API, and the store files its SQL.
 package main
 
 import (

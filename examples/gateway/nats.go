@@ -5,14 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
 
 	"github.com/biplane/biplane/transport/natsrpc"
 )
+
+const defaultNATSAddr = "127.0.0.1:4222"
 
 // openNATS connects to NATS, and makes each service there a backend.
 func (g *gateway) openNATS() error {
@@ -25,19 +29,27 @@ func (g *gateway) openNATS() error {
 		g.onClose(embedded.WaitForShutdown, embedded.Shutdown)
 		url = embedded.ClientURL()
 	}
-	conn, err := natsrpc.Connect(url, nats.Name("gateway"), nats.Token(g.cfg.NATSToken), nats.NoCallbacksAfterClientClose(),
+	loginFlag, login := "--nats-token", nats.Token(g.cfg.NATSToken)
+	if g.cfg.NATSCreds != "" {
+		loginFlag, login = "--nats-creds", nats.UserCredentials(g.cfg.NATSCreds) // Read again at each reconnection.
+		if err := checkCredentials(g.cfg.NATSCreds); err != nil {
+			return blame(loginFlag, err)
+		}
+	}
+	conn, err := natsrpc.Connect(url, nats.Name("gateway"), login, nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { g.log.Warn("NATS is disconnected", "error", err) }),
 		nats.ReconnectHandler(func(*nats.Conn) { g.log.Info("NATS is connected again") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { g.log.Warn("NATS", "error", err) }),
 	)
 	if errors.Is(err, nats.ErrAuthorization) {
-		flag = "--nats-token"
+		flag = loginFlag
 	}
 	if err != nil {
 		return blame(flag, err)
 	}
 	g.nats = conn
 	g.onClose(conn.Close)
+	g.dependOn("nats", conn.FlushWithContext)
 
 	client, err := natsrpc.NewClient(conn)
 	if err != nil {
@@ -52,8 +64,17 @@ func (g *gateway) openNATS() error {
 	return nil
 }
 
+func checkCredentials(path string) error {
+	text, err := os.ReadFile(path) //nolint:gosec // The operator names the file.
+	if err != nil {
+		return err
+	}
+	_, err = nkeys.ParseDecoratedUserNKey(text)
+	return err
+}
+
 func (g *gateway) startNATSServer() (*server.Server, error) {
-	fallback := "127.0.0.1:4222"
+	fallback := defaultNATSAddr
 	if g.cfg.Demo {
 		fallback = "127.0.0.1:0"
 	}

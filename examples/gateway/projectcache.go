@@ -10,52 +10,77 @@ import (
 )
 
 const (
-	projectCacheTTL  = 2 * time.Second
+	// projectCacheTTL bounds how long a change goes unnoticed if its notice is lost.
+	projectCacheTTL  = 30 * time.Second
 	projectCacheSize = 100_000
-	projectLoadWait  = 5 * time.Second
+	noticesEvery     = 250 * time.Millisecond
 )
 
-// placement is where a project's data lives.
-type placement struct {
+// liveProject is what requests need to know of a project.
+type liveProject struct {
 	engine string
-	// postgREST may be nil. It is named after its URL, so each instance has its own breaker.
-	postgREST *transport.Target
+	plan   plan
+	// postgREST may be nil. Each instance is named after its URL, and so has its own breaker.
+	postgREST transport.Resolver
 }
 
-// projectCache spares each database request a query.
+// projectCache spares each request a query.
 type projectCache struct {
-	cache *otter.Cache[string, placement]
-	load  otter.LoaderFunc[string, placement]
+	cache *otter.Cache[string, *liveProject]
+	load  otter.LoaderFunc[string, *liveProject]
 }
 
-func newProjectCache(load otter.LoaderFunc[string, placement]) *projectCache {
-	return &projectCache{load: load, cache: otter.Must(&otter.Options[string, placement]{
+func newProjectCache(load otter.LoaderFunc[string, *liveProject]) *projectCache {
+	return &projectCache{load: load, cache: otter.Must(&otter.Options[string, *liveProject]{
 		MaximumSize:      projectCacheSize,
-		ExpiryCalculator: otter.ExpiryWriting[string, placement](projectCacheTTL),
+		ExpiryCalculator: otter.ExpiryWriting[string, *liveProject](projectCacheTTL),
 	})}
 }
 
-func (c *projectCache) get(ctx context.Context, id string) (placement, error) {
+// get returns [errNoProject] for one that never was, or has been deleted.
+func (c *projectCache) get(ctx context.Context, id string) (*liveProject, error) {
 	return c.cache.Get(ctx, id, c.load)
 }
 
-func (c *projectCache) forget(id string) { c.cache.Invalidate(id) }
-
 func (c *projectCache) close() { c.cache.StopAllGoroutines() }
 
-func (g *gateway) loadProject(ctx context.Context, id string) (placement, error) {
+func (g *gateway) loadProject(ctx context.Context, id string) (*liveProject, error) {
 	// Other requests wait for this load, so it must outlive the one that began it.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), projectLoadWait)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeWait)
 	defer cancel()
 	p, err := g.store.project(ctx, id)
-	if err != nil || p.PostgRESTURL == "" {
-		return placement{engine: p.Engine}, err
-	}
-	target, err := g.pool.Target(p.PostgRESTURL)
 	if err != nil {
-		return placement{}, err
+		return nil, err
 	}
-	// Not Dedicated: five slow queries of any visitor would then shut the whole project out.
-	target.StripPrefix = "/v1/db"
-	return placement{engine: p.Engine, postgREST: target}, nil
+	live := &liveProject{engine: p.Engine, plan: g.cfg.planOf(p.settings)}
+	if p.settings.postgRESTURL != "" {
+		live.postgREST, err = g.postgRESTAt(p.settings.postgRESTURL)
+	}
+	return live, err
+}
+
+// forget makes this replica read a project and its keys anew. Call it after an error
+// too, which may have come after the commit.
+func (g *gateway) forget(project string) {
+	g.keys.Invalidate(project)
+	g.projects.cache.Invalidate(project)
+}
+
+// followChanges forgets each project that any replica changes from now on. The notice
+// is the change's own audit event, so it needs no server but the database.
+func (g *gateway) followChanges(ctx context.Context) error {
+	seen, err := g.store.lastEvent(ctx)
+	if err != nil {
+		return err
+	}
+	g.repeat("following changes", noticesEvery, storeWait, func(ctx context.Context) error {
+		events, err := g.store.eventsAfter(ctx, seen)
+		for _, e := range events {
+			if seen = e.Seq; e.Project != "" {
+				g.forget(e.Project)
+			}
+		}
+		return err
+	})
+	return nil
 }

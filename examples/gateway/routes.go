@@ -21,6 +21,7 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 
 	var (
 		public      = plane.DataAccess{Public: true}
+		visitors    = plane.DataAccess{Public: true, Project: g.projectInPath}
 		serviceRole = plane.DataAccess{Guards: plane.Guards{Roles: []string{identity.RoleService}}}
 
 		owners = plane.ManagementAccess{Guards: plane.Guards{Roles: []string{roleOwner}}}
@@ -30,11 +31,13 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 		signedIn = plane.ManagementAccess{SignedIn: true}
 
 		plainPaths = []plane.Middleware{refuseUnusualSegments}
+		streams    = []plane.Middleware{g.journal.follow}
+		unchecked  = []plane.Middleware{g.dropOwnBearer}
 		dbHeaders  = []string{"Content-Range", "Content-Location", "Content-Profile", "Location", "Preference-Applied"}
 	)
 
 	both = []plane.Group{{
-		Routes:  plane.Routes{"GET /health": http.HandlerFunc(health), "GET /ready": plane.Ready()},
+		Routes:  plane.Routes{"GET /health": http.HandlerFunc(alive), "GET /ready": plane.Ready()},
 		Timeout: timeout, Data: public, Management: plane.ManagementAccess{Public: true},
 	}, {
 		Routes: plane.Routes{
@@ -62,22 +65,29 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 		Routes: plane.Routes{"/v1/storage/": to("storage")},
 		Kind:   middleware.Stream, Timeout: timeout, IdleTimeout: idle, MaxBody: g.cfg.MaxFileSize, Management: members,
 		ExposeHeaders: []string{"Accept-Ranges", "Content-Disposition", "Content-Range", "ETag", "Location"},
-		SecretPath:    true,
+		Middleware:    streams, SecretPath: true,
 	}, {
 		Routes: g.files.Routes(),
 		Kind:   middleware.Stream, Timeout: timeout, IdleTimeout: idle, MaxBody: g.files.MaxBody(), Management: members,
-		ExposeHeaders: filexfer.ExposeHeaders(), RefusalStatus: filexfer.RefusalStatus,
+		ExposeHeaders: filexfer.ExposeHeaders(), RefusalStatus: filexfer.RefusalStatus, Middleware: streams,
 	}, {
 		Routes: plane.Routes{"/v1/realtime/sse": to("realtime")},
-		Kind:   middleware.SSE, Timeout: timeout, IdleTimeout: idle, Management: members,
+		Kind:   middleware.SSE, Timeout: timeout, IdleTimeout: idle, Management: members, Middleware: streams,
 	}, {
 		Routes: plane.Routes{"/v1/realtime/ws": to("realtime")},
-		Kind:   middleware.WebSocket, Timeout: timeout, IdleTimeout: idle, Management: admins,
+		Kind:   middleware.WebSocket, Timeout: timeout, IdleTimeout: idle, Management: admins, Middleware: streams,
 	}}
 
 	dataOnly = []plane.Group{{
 		Routes:  plane.Routes{"GET /v1/auth/.well-known/jwks.json": to("auth"), "POST /v1/auth/signup": to("auth")},
-		Timeout: timeout, Data: public, Middleware: []plane.Middleware{g.dropOwnBearer},
+		Timeout: timeout, Data: public, Middleware: unchecked,
+	}, {
+		Routes:  plane.Routes{"/v1/auth/callback/{project}": to("auth")},
+		Timeout: timeout, Data: visitors, Middleware: unchecked,
+	}, {
+		// A webhook's path is often all the secret that it has.
+		Routes:  plane.Routes{"/v1/hooks/{project}/": to("functions")},
+		Timeout: g.cfg.FunctionsTimeout, Data: visitors, Middleware: unchecked, SecretPath: true,
 	}, {
 		Routes: g.files.PublicRoutes(),
 		Kind:   middleware.Stream, Timeout: timeout, IdleTimeout: idle, Data: public,
@@ -88,39 +98,45 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 		Routes:  plane.Routes{"GET /metrics": promhttp.HandlerFor(g.metrics, promhttp.HandlerOpts{})},
 		Timeout: timeout, Management: plane.ManagementAccess{Public: true, Guards: plane.Guards{Tokens: g.cfg.MetricsToken}},
 	}, {
-		Routes:  plane.Routes{"POST /v1/orgs": api(g.createOrg), "GET /v1/projects": api(g.listProjects)},
+		Routes:  plane.Routes{"GET /v1/openapi.json": http.HandlerFunc(serveOpenAPI)},
+		Timeout: timeout, Management: plane.ManagementAccess{Public: true},
+	}, {
+		Routes:  plane.Routes{"POST /v1/orgs": api(g.createOrg), "GET /v1/orgs": api(g.listOrgs), "GET /v1/projects": api(g.listProjects)},
 		Timeout: timeout, Management: signedIn,
 	}, {
 		Routes: plane.Routes{
 			"PUT /v1/orgs/{org}/members/{user}":    api(g.putMember),
 			"DELETE /v1/orgs/{org}/members/{user}": api(g.deleteMember),
+			"DELETE /v1/projects/{project}":        api(g.deleteProject),
 		},
 		Timeout: timeout, Management: owners,
 	}, {
 		Routes: plane.Routes{
 			"POST /v1/orgs/{org}/projects":            api(g.createProject),
 			"POST /v1/projects/{project}/keys/rotate": api(g.rotateKey),
-			"/v1/control/": to("control"),
+			"GET /v1/projects/{project}/keys":         api(g.listKeys),
+			"GET /v1/orgs/{org}/audit":                api(g.listEvents),
+			"/v1/control/":                            to("control"),
 		},
 		Timeout: timeout, Management: admins,
 	}, {
-		Routes:  plane.Routes{"GET /v1/projects/{project}": api(g.getProject)},
+		Routes: plane.Routes{
+			"GET /v1/orgs/{org}/members":       api(g.listMembers),
+			"GET /v1/projects/{project}":       api(g.getProject),
+			"GET /v1/projects/{project}/logs":  api(g.listLogs),
+			"GET /v1/projects/{project}/usage": api(g.getUsage),
+		},
 		Timeout: timeout, Management: members,
 	}, {
 		Routes: plane.Routes{
 			"PATCH /v1/operator/projects/{project}": api(g.patchProject),
 			"GET /v1/operator/breakers":             api(g.listBreakers),
 			"GET /v1/operator/routes":               api(g.listRoutes),
-			"GET /v1/operator/health":               api(g.checkDependencies),
+			"GET /v1/operator/health":               api(g.getHealth),
+			"GET /v1/operator/usage":                api(g.listUsage),
 			"/v1/provisioner/":                      to("provisioner"),
 		},
 		Timeout: timeout, Management: signedIn, Middleware: []plane.Middleware{g.operatorsOnly},
 	}}
 	return both, dataOnly, managementOnly
-}
-
-func health(w http.ResponseWriter, _ *http.Request) {
-	writeJSON(w, http.StatusOK, struct {
-		Status string `json:"status"`
-	}{"ok"})
 }

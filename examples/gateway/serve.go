@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"log/slog"
 	"net"
@@ -9,7 +10,6 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/biplane/biplane/filexfer/sqlstore"
 	"github.com/biplane/biplane/plane"
 )
 
@@ -52,7 +52,14 @@ func untilSignal() (context.Context, func()) {
 }
 
 func serve(ctx context.Context, cfg *config, log *slog.Logger, stdout io.Writer) error {
-	// Listening comes first, so that a second start by mistake changes nothing stored.
+	var secure *tls.Config
+	if cfg.TLSCert != "" {
+		var err error
+		if secure, err = plane.LoadTLS(plane.TLSFiles{Cert: cfg.TLSCert, Key: cfg.TLSKey, Logger: log}); err != nil {
+			return blame("--tls-cert, --tls-key", err)
+		}
+	}
+	// Listening comes early, so that a second start by mistake changes nothing stored.
 	data, err := net.Listen("tcp", cfg.DataAddr)
 	if err != nil {
 		return blame("--data-addr", err)
@@ -64,14 +71,11 @@ func serve(ctx context.Context, cfg *config, log *slog.Logger, stdout io.Writer)
 	}
 	defer management.Close()
 
-	state, err := openStateDir(cfg.StateDir)
+	state, err := cfg.openState()
 	if err != nil {
 		return err
 	}
-	if err := cfg.fillSecrets(state.secret); err != nil {
-		return err
-	}
-	cfg.DataAddr = data.Addr().String() // With the port that was chosen.
+	cfg.DataAddr, cfg.ManagementAddr = data.Addr().String(), management.Addr().String() // With the ports that were chosen.
 	g := newGateway(cfg, log)
 	// The planes have drained by then, so no request is left without its backend.
 	defer g.close()
@@ -79,42 +83,18 @@ func serve(ctx context.Context, cfg *config, log *slog.Logger, stdout io.Writer)
 		return err
 	}
 	if cfg.Demo {
-		if err := g.startDemo(context.WithoutCancel(ctx), state, data.Addr(), management.Addr(), stdout); err != nil {
+		if err := g.startDemo(context.WithoutCancel(ctx), state, stdout); err != nil {
 			return err
 		}
 	}
 
 	server := plane.Server{
 		Data: g.data, DataListener: data, Management: g.management, ManagementListener: management,
-		DrainDelay: cfg.DrainDelay, Logger: log,
+		TLS: secure, DrainDelay: cfg.DrainDelay, Logger: log,
 	}
 	if cfg.DrainTimeout != nil {
 		server.DrainTimeout = *cfg.DrainTimeout
 	}
-	log.Info("listening", "data", data.Addr().String(), "management", management.Addr().String(), "nats", g.nats.ConnectedAddr())
+	log.Info("listening", "data", cfg.DataAddr, "management", cfg.ManagementAddr, "nats", g.nats.ConnectedAddr())
 	return server.Serve(ctx)
-}
-
-func (g *gateway) open(ctx context.Context, state stateDir) (err error) {
-	if g.store, err = openStore(ctx, state.path("gateway.db")); err != nil {
-		return blame("--state-dir", err)
-	}
-	g.onClose(g.store.close)
-	records, err := sqlstore.Open(ctx, sqlstore.Config{DB: g.store.db, Dialect: sqlstore.SQLite})
-	if err != nil {
-		return blame("--state-dir", err)
-	}
-	if err := g.startFiles(ctx, state.path("files"), records); err != nil {
-		return err
-	}
-	if err := g.openNATS(); err != nil {
-		return err
-	}
-	if err := g.addUpstream("storage", g.cfg.StorageURL); err != nil {
-		return err
-	}
-	if err := g.addUpstream("realtime", g.cfg.RealtimeURL); err != nil {
-		return err
-	}
-	return g.buildPlanes()
 }

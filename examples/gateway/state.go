@@ -21,16 +21,37 @@ const stateFormat = "1"
 // stateDir is the folder that outlives the process. Only its owner may read its files.
 type stateDir string
 
-func openStateDir(path string) (stateDir, error) {
-	dir := stateDir(path)
-	if err := os.MkdirAll(dir.path("secrets"), 0o700); err != nil {
+// openState opens the state folder, and generates the secrets that are missing. A
+// replica that keeps nothing there leaves it alone, so its disk may be read-only.
+func (c *config) openState() (stateDir, error) {
+	dir := stateDir(c.StateDir)
+	if c.DatabaseURL != "" {
+		shared := *c // All but the embedded NATS server's token, which is this process's own.
+		shared.NATSToken = "not needed"
+		if err := shared.fillSecrets(func(flag string) (string, error) {
+			return "", blame("--"+flag, errors.New("must be given with --database-url, because replicas have to agree on it"))
+		}); err != nil {
+			return "", err
+		}
+		if c.S3URL != "" && c.NATSURL != "" && !c.Demo {
+			return dir, nil
+		}
+	}
+	if err := dir.open(); err != nil {
 		return "", blame("--state-dir", err)
 	}
-	format, err := dir.readOrCreate(stateFormat, "format")
+	return dir, c.fillSecrets(dir.secret)
+}
+
+func (d stateDir) open() error {
+	if err := os.MkdirAll(d.path("secrets"), 0o700); err != nil {
+		return err
+	}
+	format, err := d.readOrCreate(stateFormat, "format")
 	if err == nil && format != stateFormat {
 		err = fmt.Errorf("the folder has format %q, and this gateway reads %s: run a newer gateway", format, stateFormat)
 	}
-	return dir, blame("--state-dir", err)
+	return err
 }
 
 func (d stateDir) path(names ...string) string {

@@ -4,77 +4,32 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
-	"embed"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"net/url"
-	"os"
 	"strings"
+	"time"
 
-	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // The driver, in pure Go.
-
+	"github.com/biplane/biplane/filexfer/sqlstore"
 	"github.com/biplane/biplane/middleware/problem"
 )
 
-// The number of the last migration is the database's format version.
-//
-//go:embed migrations/*.sql
-var migrations embed.FS
+// storeWait bounds a query that no request's budget does.
+const storeWait = 5 * time.Second
 
-// store is the gateway's database. An error that is no [*problem.Problem] means
-// that the database is down.
+// store is the gateway's database, on SQLite or PostgreSQL. An error that is no
+// [*problem.Problem] means that the database is down.
 type store struct {
-	db *sql.DB
-	// writing queues this process's writers fairly. SQLite would have them poll.
+	db      *sql.DB
+	dialect sqlstore.Dialect
+	// writing queues this process's writers fairly. SQLite would have them poll, and
+	// on PostgreSQL they would each hold a connection while they waited for a lock.
 	writing chan struct{}
 }
 
-func openStore(ctx context.Context, path string) (*store, error) {
-	// SQLite would let everyone read a file of its own making.
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600) //nolint:gosec // The operator names the folder.
-	if err != nil {
-		return nil, err
-	}
-	if err := file.Close(); err != nil {
-		return nil, err
-	}
-	settings := url.Values{
-		"_pragma": {"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "foreign_keys(ON)"},
-		"_txlock": {"immediate"}, // What a transaction has read stays true until it commits.
-	}
-	db, err := sql.Open("sqlite", "file:"+url.PathEscape(path)+"?"+settings.Encode())
-	if err != nil {
-		return nil, err
-	}
-	db.SetMaxOpenConns(8)
-	db.SetMaxIdleConns(8)
-	if err := migrate(ctx, db); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
-	}
-	return &store{db: db, writing: make(chan struct{}, 1)}, nil
-}
-
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	migrator, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithDisableGlobalRegistry(true))
-	if err != nil {
-		return err
-	}
-	stored, newest, err := migrator.GetVersions(ctx)
-	if err != nil {
-		return err
-	}
-	if stored > newest {
-		return fmt.Errorf("the database has format %d, and this gateway reads up to %d: run a newer gateway", stored, newest)
-	}
-	_, err = migrator.Up(ctx)
-	return err
+func newStore(db *sql.DB, dialect sqlstore.Dialect, connections int) *store {
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	return &store{db: db, dialect: dialect, writing: make(chan struct{}, 1)}
 }
 
 func (s *store) close() { _ = s.db.Close() } // Every change is durable already.
@@ -84,8 +39,8 @@ func (s *store) ping(ctx context.Context) error {
 	return s.db.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM api_keys)`).Scan(new(bool))
 }
 
-// change commits all that f does, or none of it.
-func (s *store) change(ctx context.Context, f func(*sql.Tx) error) error {
+// transact commits all that f does, or none of it.
+func (s *store) transact(ctx context.Context, f func(*sql.Tx) error) error {
 	select {
 	case s.writing <- struct{}{}:
 		defer func() { <-s.writing }()
@@ -97,10 +52,50 @@ func (s *store) change(ctx context.Context, f func(*sql.Tx) error) error {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // It fails after a commit, as it should.
+	if s.dialect == sqlstore.PostgreSQL {
+		// Whatever the server's defaults: each statement sees what others have committed,
+		// and a gateway that freezes does not keep its locks.
+		if _, err := tx.ExecContext(ctx, `
+			SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s'`); err != nil {
+			return err
+		}
+	}
 	if err := f(tx); err != nil {
 		return err
 	}
 	return tx.Commit()
+}
+
+// A row reads the columns of one row into its arguments.
+type row = func(...any) error
+
+// collect returns what scan makes of each row of a query. It is never nil, which
+// JSON would show as null.
+func collect[T any](ctx context.Context, s *store, scan func(row) (T, error), query string, args ...any) ([]T, error) {
+	rows, err := s.db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	all := []T{}
+	for rows.Next() {
+		one, err := scan(rows.Scan)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, one)
+	}
+	return all, rows.Err()
+}
+
+// moment is a time that is stored as Unix milliseconds, and shown in UTC.
+type moment struct{ time.Time }
+
+func (m *moment) Scan(stored any) error {
+	var millis sql.NullInt64
+	err := millis.Scan(stored)
+	m.Time = time.UnixMilli(millis.Int64).UTC()
+	return err
 }
 
 // checkRoom refuses a change that has taken the count of a query past its limit.
@@ -114,3 +109,29 @@ func checkRoom(ctx context.Context, tx *sql.Tx, limit int, what, countQuery, key
 
 // newID returns a prefix and 130 random bits.
 func newID(prefix string) string { return prefix + "_" + strings.ToLower(rand.Text()) }
+
+// deleteAll repeats a statement until it finds nothing. Other writers get their turn in between.
+func (s *store) deleteAll(ctx context.Context, statement string, arg any) error {
+	for {
+		if n, err := s.exec(ctx, statement, arg); n == 0 || err != nil {
+			return err
+		}
+	}
+}
+
+func (s *store) exec(ctx context.Context, statement string, args ...any) (rows int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, storeWait) // Other writers wait for this one.
+	defer cancel()
+	err = s.transact(ctx, func(tx *sql.Tx) error {
+		rows, err = changedRows(tx.ExecContext(ctx, statement, args...))
+		return err
+	})
+	return rows, err
+}
+
+func changedRows(result sql.Result, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}

@@ -54,6 +54,23 @@ func (s *store) checkKey(ctx context.Context, id string) error {
 	return err
 }
 
+// keyInfo is all that is known of a key after it was issued.
+type keyInfo struct {
+	ID        string  `json:"id"`
+	Role      string  `json:"role"`
+	CreatedAt moment  `json:"created_at"`
+	ExpiresAt *moment `json:"expires_at"`
+}
+
+// keysOf lists the keys that work, newest first.
+func (s *store) keysOf(ctx context.Context, project string) ([]keyInfo, error) {
+	return collect(ctx, s, func(scan row) (k keyInfo, err error) {
+		err = scan(&k.ID, &k.Role, &k.CreatedAt, &k.ExpiresAt)
+		return k, err
+	}, `SELECT id, role, created_at, expires_at FROM api_keys
+		WHERE project_id = $1 AND (expires_at IS NULL OR expires_at > $2) ORDER BY created_at DESC, role`, project, time.Now().UnixMilli())
+}
+
 func issueKeys(ctx context.Context, tx *sql.Tx, project string) (keys projectKeys, err error) {
 	if keys.Anon, err = issueKey(ctx, tx, project, identity.RoleAnon); err == nil {
 		keys.ServiceRole, err = issueKey(ctx, tx, project, identity.RoleService)
@@ -70,7 +87,8 @@ func issueKey(ctx context.Context, tx *sql.Tx, project, role string) (string, er
 
 // rotateKey issues a key, and ends the role's other keys after the grace at the latest.
 func (s *store) rotateKey(ctx context.Context, project, role string, grace time.Duration) (key string, err error) {
-	err = s.change(ctx, func(tx *sql.Tx) error {
+	e := &event{Project: project, Action: "key.rotated", Details: details{Role: role, GraceSeconds: new(int64(grace / time.Second))}}
+	err = s.change(ctx, e, func(tx *sql.Tx) error {
 		now := time.Now()
 		if _, err := tx.ExecContext(ctx, `
 			UPDATE api_keys SET expires_at = $1

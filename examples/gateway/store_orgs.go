@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -27,7 +28,7 @@ func (s *store) lookupRole(ctx context.Context, subject string, scope auth.Scope
 	} else {
 		err = s.db.QueryRowContext(ctx, `
 			SELECT m.role FROM projects p JOIN members m ON m.org_id = p.org_id
-			WHERE p.id = $1 AND m.subject = $2 AND $3 IN ('', p.org_id)`,
+			WHERE p.id = $1 AND m.subject = $2 AND $3 IN ('', p.org_id) AND p.deleted_at IS NULL`,
 			scope.Project, subject, scope.Org).Scan(&role)
 	}
 	if errors.Is(err, sql.ErrNoRows) {
@@ -36,8 +37,36 @@ func (s *store) lookupRole(ctx context.Context, subject string, scope auth.Scope
 	return role, err
 }
 
+type org struct {
+	ID        string `json:"id"`
+	Name      string `json:"name"`
+	CreatedAt moment `json:"created_at"`
+	// Role is that of the member who asks.
+	Role string `json:"role"`
+}
+
+func (s *store) orgsOf(ctx context.Context, subject, after string, limit int) ([]org, error) {
+	return collect(ctx, s, func(scan row) (o org, err error) {
+		err = scan(&o.ID, &o.Name, &o.CreatedAt, &o.Role)
+		return o, err
+	}, `SELECT o.id, o.name, o.created_at, m.role FROM members m JOIN orgs o ON o.id = m.org_id
+		WHERE m.subject = $1 AND m.org_id > $2 ORDER BY m.org_id LIMIT $3`, subject, after, limit)
+}
+
+type member struct {
+	User string `json:"user"`
+	Role string `json:"role"`
+}
+
+func (s *store) membersOf(ctx context.Context, org, after string, limit int) ([]member, error) {
+	return collect(ctx, s, func(scan row) (m member, err error) {
+		err = scan(&m.User, &m.Role)
+		return m, err
+	}, `SELECT subject, role FROM members WHERE org_id = $1 AND subject > $2 ORDER BY subject LIMIT $3`, org, after, limit)
+}
+
 func (s *store) createOrg(ctx context.Context, id, name, owner string) error {
-	return s.change(ctx, func(tx *sql.Tx) error {
+	return s.change(ctx, &event{Org: id, Action: "org.created", Details: details{Name: name}}, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `INSERT INTO orgs (id, name, created_by, created_at) VALUES ($1, $2, $3, $4)`,
 			id, name, owner, time.Now().UnixMilli()); err != nil {
 			return err
@@ -51,7 +80,7 @@ func (s *store) createOrg(ctx context.Context, id, name, owner string) error {
 }
 
 func (s *store) setMember(ctx context.Context, org, subject, role string) error {
-	return s.change(ctx, func(tx *sql.Tx) error {
+	return s.change(ctx, &event{Org: org, Action: "member.set", Details: details{Member: subject, Role: role}}, func(tx *sql.Tx) error {
 		if err := upsertMember(ctx, tx, org, subject, role); err != nil {
 			return err
 		}
@@ -64,9 +93,9 @@ func (s *store) setMember(ctx context.Context, org, subject, role string) error 
 }
 
 func (s *store) removeMember(ctx context.Context, org, subject string) error {
-	return s.change(ctx, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `DELETE FROM members WHERE org_id = $1 AND subject = $2`, org, subject); err != nil {
-			return err
+	return s.change(ctx, &event{Org: org, Action: "member.removed", Details: details{Member: subject}}, func(tx *sql.Tx) error {
+		if n, err := changedRows(tx.ExecContext(ctx, `DELETE FROM members WHERE org_id = $1 AND subject = $2`, org, subject)); n == 0 {
+			return cmp.Or(err, errNoChange)
 		}
 		return checkOwned(ctx, tx, org)
 	})

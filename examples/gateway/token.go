@@ -25,15 +25,13 @@ func (t *tokenCommand) Run(cfg *config) error {
 	); err != nil {
 		return err
 	}
-	if _, err := os.Stat(cfg.StateDir); err != nil {
-		fmt.Fprintf(os.Stderr, "gateway: %s is new. Unless you gave a secret, only a gateway with this --state-dir will take the token.\n", cfg.StateDir)
-	}
-	state, err := openStateDir(cfg.StateDir)
-	if err != nil {
-		return err
-	}
-	if err := cfg.fillSecrets(state.secret); err != nil {
-		return err
+	if t.Project == "" && cfg.ConsoleJWTSecret == nil || t.Project != "" && cfg.UserJWTSecret == nil {
+		if _, err := os.Stat(cfg.StateDir); err != nil && cfg.DatabaseURL == "" {
+			fmt.Fprintf(os.Stderr, "gateway: %s is new. Only a gateway with this --state-dir will take the token.\n", cfg.StateDir)
+		}
+		if _, err := cfg.openState(); err != nil {
+			return err
+		}
 	}
 	token, err := cfg.sign(t.Subject, t.Project, t.TTL)
 	if err == nil {

@@ -1,4 +1,4 @@
--- Times are Unix milliseconds.
+-- The SQL is what SQLite and PostgreSQL share. Times are Unix milliseconds, unless noted.
 
 -- +goose Up
 CREATE TABLE orgs (
@@ -23,9 +23,18 @@ CREATE TABLE projects (
     name          TEXT NOT NULL,
     engine        TEXT NOT NULL CHECK (engine IN ('postgres', 'mongodb')),
     postgrest_url TEXT NOT NULL DEFAULT '',
-    created_at    BIGINT NOT NULL
+    -- The plan. NULL takes the flag's value.
+    rate          DOUBLE PRECISION,
+    burst         BIGINT,
+    in_flight     BIGINT,
+    storage_bytes BIGINT,
+    created_at    BIGINT NOT NULL,
+    -- A deleted project's row stays until its files and logs are gone.
+    deleted_at    BIGINT,
+    purge_at      BIGINT
 );
 CREATE INDEX projects_by_org ON projects (org_id, id);
+CREATE INDEX projects_to_purge ON projects (purge_at) WHERE purge_at IS NOT NULL;
 
 CREATE TABLE api_keys (
     id         TEXT PRIMARY KEY,
@@ -36,3 +45,50 @@ CREATE TABLE api_keys (
     expires_at BIGINT -- NULL until the key is rotated.
 );
 CREATE INDEX api_keys_by_project ON api_keys (project_id, role);
+
+-- One row. Each change starts by taking the next number, so changes commit in that order.
+CREATE TABLE last_change (seq BIGINT PRIMARY KEY);
+INSERT INTO last_change (seq) VALUES (0);
+
+CREATE TABLE audit (
+    seq        BIGINT PRIMARY KEY,
+    at         BIGINT NOT NULL,
+    org_id     TEXT NOT NULL,
+    project_id TEXT NOT NULL,
+    actor      TEXT NOT NULL,
+    request_id TEXT NOT NULL,
+    action     TEXT NOT NULL,
+    details    TEXT NOT NULL -- A JSON object.
+);
+CREATE INDEX audit_by_org ON audit (org_id, seq);
+CREATE INDEX audit_by_time ON audit (at);
+
+-- A run of one project's requests on one gateway, in the form that logentry.go gives.
+CREATE TABLE log_batches (
+    project_id TEXT NOT NULL,
+    newest     BIGINT NOT NULL, -- Unix nanoseconds, like oldest.
+    writer     BIGINT NOT NULL,
+    oldest     BIGINT NOT NULL,
+    entries    BYTEA NOT NULL,
+    PRIMARY KEY (project_id, newest, writer)
+);
+CREATE INDEX log_batches_by_age ON log_batches (newest);
+
+-- It outlives its project, which may yet have to be billed.
+CREATE TABLE daily_usage (
+    project_id     TEXT NOT NULL,
+    day            BIGINT NOT NULL, -- Days since 1970, in UTC.
+    requests       BIGINT NOT NULL,
+    rate_limited   BIGINT NOT NULL,
+    bytes_received BIGINT NOT NULL,
+    bytes_sent     BIGINT NOT NULL,
+    logs_dropped   BIGINT NOT NULL,
+    PRIMARY KEY (day, project_id)
+);
+
+-- The last sheet of logs and usage that each run of a gateway has stored.
+CREATE TABLE journal_writers (
+    writer    BIGINT PRIMARY KEY,
+    sheet     BIGINT NOT NULL,
+    stored_at BIGINT NOT NULL
+);

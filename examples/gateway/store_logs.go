@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"slices"
+)
+
+const (
+	batchesPerQuery = 8
+	// maxSearchQueries bounds the search for one page, at about half a million entries.
+	maxSearchQueries = 250
+)
+
+// logSearch selects entries from since up to, but not including, before.
+type logSearch struct {
+	project string
+	since   int64
+	before  logPlace
+	matches func(*logEntry) bool
+	limit   int
+}
+
+// searchLogs returns entries, newest first, and the place to go on from if there may
+// be more. A search that finds little may return less than it was asked for.
+//
+// It reads batches by their newest entry, falling. Those of different gateways
+// overlap, so only what lies at or above the last batch's place is known to be complete.
+func (s *store) searchLogs(ctx context.Context, q logSearch) (found []logEntry, next *logPlace, err error) {
+	type batch struct {
+		place   logPlace
+		entries []byte
+	}
+	found = []logEntry{}
+	reached := logPlace{At: q.before.At + int64(maxBatchSpan) + 1}
+	for range maxSearchQueries {
+		batches, err := collect(ctx, s, func(scan row) (b batch, err error) {
+			err = scan(&b.place.At, &b.place.Writer, &b.entries)
+			return b, err
+		}, `SELECT newest, writer, entries FROM log_batches
+			WHERE project_id = $1 AND (newest, writer) < ($2, $3) AND newest <= $2 AND newest >= $4 AND oldest <= $5
+			ORDER BY newest DESC, writer DESC LIMIT $6`, q.project, reached.At, reached.Writer, q.since, q.before.At, batchesPerQuery)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, b := range batches {
+			if reached = b.place; len(found) > q.limit && found[q.limit].place.compare(reached) > 0 {
+				return found[:q.limit], &found[q.limit-1].place, nil
+			}
+			if err := readEntries(b.entries, b.place.Writer, func(e logEntry) {
+				if e.place.At >= q.since && e.place.compare(q.before) < 0 && q.matches(&e) {
+					found = append(found, e)
+				}
+			}); err != nil {
+				return nil, nil, err
+			}
+			slices.SortFunc(found, func(a, b logEntry) int { return b.place.compare(a.place) })
+			found = found[:min(len(found), q.limit+1)]
+		}
+		if len(batches) < batchesPerQuery {
+			reached = logPlace{}
+			break
+		}
+	}
+	found = slices.DeleteFunc(found, func(e logEntry) bool { return e.place.compare(reached) < 0 })
+	switch {
+	case len(found) > q.limit:
+		return found[:q.limit], &found[q.limit-1].place, nil
+	case reached == logPlace{}:
+		return found, nil, nil
+	}
+	return found, &reached, nil
+}
