@@ -27,8 +27,9 @@ type Group struct {
 	Routes Routes
 	Kind   middleware.Kind
 
-	// Timeout is required. It is the total budget of a unary request. On a streaming
-	// route it is the budget for the response headers, from the end of the request body.
+	// Timeout is required. It is the total budget of a unary request, from its arrival.
+	// On a streaming route it is the budget for the response headers, from the end of the
+	// request body. On both it also bounds the wait for authentication and limits.
 	Timeout time.Duration
 	// IdleTimeout ends a stream on which neither body has moved. The default is 60 s.
 	IdleTimeout time.Duration
@@ -43,7 +44,7 @@ type Group struct {
 	// IPLimits and ActorLimits apply after the plane's own.
 	IPLimits    []*ratelimit.IPLimiter
 	ActorLimits []*ratelimit.ActorLimiter
-	// Middleware runs after the guards, and before the budget starts.
+	// Middleware runs after the guards.
 	Middleware []Middleware
 
 	// CSP replaces the default Content-Security-Policy, which lets a page load nothing.

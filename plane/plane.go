@@ -30,8 +30,8 @@ func (p *Plane) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	rec.DeferRefusals()
 
 	route, refusal := p.router.resolve(r)
-	// Until the budget starts, this keeps a stalled client from holding a stage.
-	rec.BoundIO(rec.Start.Add(route.group.Timeout))
+	// Neither a stalled client nor a silent store holds a request for longer than its route may.
+	rec.AdmitWithin(route.group.Timeout)
 	if refusal != nil {
 		rec.Refuse(refusal, route.chain, w, r)
 	} else {

@@ -39,14 +39,29 @@ func newProjectCache(load otter.LoaderFunc[string, *liveProject]) *projectCache 
 
 // get returns [errNoProject] for one that never was, or has been deleted.
 func (c *projectCache) get(ctx context.Context, id string) (*liveProject, error) {
-	return c.cache.Get(ctx, id, c.load)
+	if p, cached := c.cache.GetIfPresent(id); cached {
+		return p, nil
+	}
+	// The cache would wait for a load beyond the request's own time.
+	var p *liveProject
+	loaded := make(chan error, 1)
+	go func() {
+		var err error
+		p, err = c.cache.Get(context.Background(), id, c.load)
+		loaded <- err
+	}()
+	select {
+	case err := <-loaded:
+		return p, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 func (c *projectCache) close() { c.cache.StopAllGoroutines() }
 
 func (g *gateway) loadProject(ctx context.Context, id string) (*liveProject, error) {
-	// Other requests wait for this load, so it must outlive the one that began it.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeWait)
+	ctx, cancel := context.WithTimeout(ctx, storeWait)
 	defer cancel()
 	p, err := g.store.project(ctx, id)
 	if err != nil {

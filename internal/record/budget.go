@@ -44,7 +44,7 @@ func (rec *Record) Limit(ctx context.Context, total time.Duration) (context.Cont
 }
 
 func (rec *Record) limit(parent context.Context, total time.Duration) *deadlineContext {
-	deadline := time.Now().Add(total)
+	deadline := rec.budgetStart().Add(total)
 	if outer := rec.budget.deadline; !outer.IsZero() && outer.Before(deadline) {
 		deadline = outer
 	}

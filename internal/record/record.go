@@ -12,7 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/biplane/biplane/internal/ctxkey"
 	"github.com/biplane/biplane/middleware/identity"
 )
 
@@ -73,29 +72,6 @@ type Record struct {
 	idHeader [1]string
 }
 
-type recordKey struct{}
-
-type recordContext struct {
-	context.Context
-	rec *Record
-}
-
-func (c *recordContext) Value(key any) any {
-	switch key.(type) {
-	case recordKey:
-		return c.rec
-	case ctxkey.Identity:
-		return &c.rec.Info
-	}
-	return c.Context.Value(key)
-}
-
-// From returns the record of the request that ctx belongs to, or nil.
-func From(ctx context.Context) *Record {
-	rec, _ := ctx.Value(recordKey{}).(*Record)
-	return rec
-}
-
 // New starts a record. The caller passes on its Writer and Request in place of w
 // and r, and calls Finish when the handler has returned.
 func New(w http.ResponseWriter, r *http.Request) *Record {
@@ -107,7 +83,7 @@ func New(w http.ResponseWriter, r *http.Request) *Record {
 		rec.ClientIP = peer.Addr().Unmap().WithZone("")
 	}
 	rec.Secrets = rec.secrets[:0]
-	rec.ctx = recordContext{r.Context(), rec}
+	rec.ctx.Context, rec.ctx.rec = r.Context(), rec
 	rec.writer.rec, rec.writer.inner = rec, w
 	rec.writer.hooks = rec.writer.firstHooks[:0]
 

@@ -27,11 +27,15 @@ func (rec *Record) Watch(parent context.Context, headers, idle time.Duration) (c
 	rec.budget.watched.Store(true)
 	rec.BoundIO(time.Time{})
 	rec.FullDuplex()
-	rec.touch()
+	if from := rec.budgetStart(); rec.body.done.Load() {
+		rec.budget.activity.Store(int64(from.Sub(rec.Start)))
+	} else {
+		rec.touch()
+	}
 
 	w := &watch{rec: rec, headers: headers, idle: idle, cancel: cancel}
 	w.mu.Lock()
-	w.timer = time.AfterFunc(min(headers, idle), w.check)
+	w.timer = time.AfterFunc(min(headers-rec.quiet(), idle), w.check)
 	w.mu.Unlock()
 	unhook := context.AfterFunc(ctx, func() {
 		// When the client has left, reads and writes fail by themselves.
@@ -43,6 +47,11 @@ func (rec *Record) Watch(parent context.Context, headers, idle time.Duration) (c
 		unhook()
 		w.stop(ctx.Err() == nil)
 	}
+}
+
+// quiet is the time since the last sign of life.
+func (rec *Record) quiet() time.Duration {
+	return time.Since(rec.Start) - time.Duration(rec.budget.activity.Load())
 }
 
 // check never sleeps longer than the shorter limit, so nothing has to wake it
@@ -57,7 +66,7 @@ func (w *watch) check() {
 	if rec.bodyArrived() && rec.Status() == 0 {
 		allowed = w.headers
 	}
-	quiet := time.Since(rec.Start) - time.Duration(rec.budget.activity.Load())
+	quiet := rec.quiet()
 	if quiet < allowed {
 		w.timer.Reset(min(allowed-quiet, w.headers, w.idle))
 		return

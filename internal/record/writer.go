@@ -41,6 +41,7 @@ func (rec *Record) Sent() int64 { return rec.writer.sent.Load() }
 
 // Finish completes the answer of a handler that has returned.
 func (rec *Record) Finish() {
+	rec.ctx.lift()
 	rec.writer.begin()
 	if rec.lingerOnBody() {
 		rec.absorbBody()

@@ -11,8 +11,7 @@ import (
 	"github.com/maypok86/otter/v2"
 )
 
-// storeTimeout bounds each call to a key or role store. They come before the
-// route's own budget starts.
+// storeTimeout bounds each call to a key or role store, however long the route's budget.
 const storeTimeout = 5 * time.Second
 
 // KeyCacheConfig sizes a [KeyCache].
