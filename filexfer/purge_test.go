@@ -3,7 +3,6 @@ package filexfer_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -154,7 +153,7 @@ func TestPurgeFencesWriters(t *testing.T) {
 				require.NoError(t, purger.Purge(t.Context(), "p"))
 				for _, w := range writers {
 					if where == "elsewhere" {
-						io.WriteString(w, "abcdef")
+						fmt.Fprint(w, "abcdef")
 					}
 					w.answer().is(410)
 				}
@@ -170,7 +169,7 @@ func TestWhatAFencedWriterLeavesAfterAPurgeIsSwept(t *testing.T) {
 		pass(time.Second)
 		require.NoError(t, newSite(t, []func(*site){sharing(c)}).service.Purge(t.Context(), "p"))
 		c.failOnce("before commit") // So the writer cannot know that its blob is unwanted.
-		io.WriteString(w, "abc")
+		fmt.Fprint(w, "abc")
 		w.answer().is(503)
 		require.Len(t, c.blobs(), 1)
 		pass(2 * time.Minute)

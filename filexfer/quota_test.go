@@ -198,6 +198,7 @@ func TestABodyOfUnknownLengthIsNotWrittenPastTheLimit(t *testing.T) {
 				return
 			}
 		}
+		fmt.Fprint(w, "0\r\n\r\n")
 	}()
 	w.answer().refuses(413, overQuota)
 	assert.LessOrEqual(t, written.Load(), int64(limit))

@@ -73,6 +73,7 @@ func TestOddTextIsNoOutage(t *testing.T) {
 
 // No request has a deadline here, so only the store's Timeout can end the frozen ones.
 func TestAnOutageIsRetryableAndLosesNothing(t *testing.T) {
+	t.Parallel()
 	for name, fail := range map[string]func(*servers.Gate){"dead": (*servers.Gate).Cut, "frozen": (*servers.Gate).Freeze} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -81,7 +82,7 @@ func TestAnOutageIsRetryableAndLosesNothing(t *testing.T) {
 			gate := servers.NewGate(t, address.Host)
 			address.Host = gate.Addr()
 			db := database{"pgx", address.String()}.connect(t)
-			store, err := sqlstore.Open(t.Context(), sqlstore.Config{DB: db, Dialect: sqlstore.PostgreSQL, Timeout: time.Second})
+			store, err := sqlstore.Open(t.Context(), sqlstore.Config{DB: db, Dialect: sqlstore.PostgreSQL, Timeout: 2 * time.Second})
 			require.NoError(t, err)
 			c := serve(t, store)
 			object, upload := c.create(t, "whole", "5"), c.create(t, "abc", "6")
@@ -118,12 +119,13 @@ func TestAnOutageIsRetryableAndLosesNothing(t *testing.T) {
 
 // The commit is sent, and held back until the store has given it up.
 func TestACommitThatIsNeverAnsweredIsNeitherDoneNorRefused(t *testing.T) {
+	t.Parallel()
 	address, err := url.Parse(servers.Postgres(t))
 	require.NoError(t, err)
 	gate := servers.NewGate(t, address.Host)
 	address.Host = gate.Addr()
 	watcher, db := spyOn(t, database{"pgx", address.String()})
-	store, err := sqlstore.Open(t.Context(), sqlstore.Config{DB: db, Dialect: sqlstore.PostgreSQL, Timeout: time.Second})
+	store, err := sqlstore.Open(t.Context(), sqlstore.Config{DB: db, Dialect: sqlstore.PostgreSQL, Timeout: 2 * time.Second})
 	require.NoError(t, err)
 	watcher.beforeCommit = gate.Freeze
 	err = store.Put(t.Context(), first())

@@ -57,7 +57,8 @@ func explainSQLite(t *testing.T, db *sql.DB, statement string, named []driver.Na
 	}
 	for _, step := range lines(t, db, "EXPLAIN QUERY PLAN "+statement, args...) {
 		if _, index, found := strings.Cut(step, " INDEX "); found && strings.HasPrefix(step, "SEARCH") {
-			step = search(index, index[strings.Index(index, "("):])
+			name, condition, _ := strings.Cut(index, " ")
+			step = search(name, condition)
 		}
 		plan = append(plan, step)
 	}
@@ -108,7 +109,7 @@ func fill(t *testing.T, db *sql.DB) {
 		INSERT INTO filexfer_segments SELECT (CASE WHEN n % 5 = 0 THEN 'b' ELSE 'r' || n % 10 END)::bytea, n, n, 'k' FROM generate_series(1, 100) n;
 		INSERT INTO filexfer_segments SELECT md5(n::text)::bytea, 1, 0, 'k' FROM generate_series(1, 10000) n;
 		INSERT INTO filexfer_totals SELECT ('p' || n)::bytea, 1 FROM generate_series(1, 2000) n;
-		ANALYZE filexfer_records, filexfer_segments, filexfer_totals`)
+		ANALYSE filexfer_records, filexfer_segments, filexfer_totals`)
 }
 
 func TestEveryQuerySearchesAnIndexAndSortsNothing(t *testing.T) {

@@ -65,6 +65,7 @@ func TestPostgreSQLWritersDoNotWaitForEachOther(t *testing.T) {
 }
 
 func TestAFrozenInstanceLetsGoOfItsProjectsTotal(t *testing.T) {
+	t.Parallel()
 	ctx, server := t.Context(), onPostgres(t)
 	healthy := open(t, server.connect(t))
 	watcher, db := spyOn(t, server)

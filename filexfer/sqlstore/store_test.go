@@ -37,6 +37,7 @@ func onPostgres(t *testing.T) database { return database{"pgx", servers.Postgres
 
 // onBoth runs a test on each engine, where each call of empty gives an empty database.
 func onBoth(t *testing.T, test func(t *testing.T, empty func(*testing.T) database)) {
+	t.Parallel()
 	t.Run("SQLite", func(t *testing.T) {
 		test(t, func(t *testing.T) database { return inFile(newFile(t), wal, full) })
 	})
