@@ -320,7 +320,7 @@ func (s *costSite) multiply(objects int) {
 	for rank := 1; rank < objects; rank++ {
 		id := strings.ToLower(rand.Text())
 		_, err1 := tx.ExecContext(ctx, `INSERT INTO filexfer_records
-			SELECT $2, version, project, class, shelf, owner, $3, due, data FROM filexfer_records WHERE id = $1`, s.object, id, rank)
+			SELECT $2, version, project, class, shelf, owner, $3, due, reserved, data FROM filexfer_records WHERE id = $1`, s.object, id, rank)
 		_, err2 := tx.ExecContext(ctx, `INSERT INTO filexfer_segments
 			SELECT $2, end_at, start_at, blob_key FROM filexfer_segments WHERE record_id = $1`, s.object, id)
 		require.NoError(s.b, errors.Join(err1, err2, os.Mkdir(filepath.Join(filepath.Dir(folder[0]), id), 0o700)))
