@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
@@ -53,8 +54,13 @@ func (p *Process) Start() error {
 		}
 	}
 	p.Kill()
+	return errors.Join(fmt.Errorf("%s did not start:\n%s", p.Args[0], p.LogTail()), err)
+}
+
+// LogTail returns the end of the program's output.
+func (p *Process) LogTail() string {
 	text, _ := os.ReadFile(p.Log)
-	return errors.Join(fmt.Errorf("%s did not start:\n%s", p.Args[0], text[max(len(text)-2000, 0):]), err)
+	return string(text[max(len(text)-2000, 0):])
 }
 
 func (p *Process) command(args ...string) *exec.Cmd {
@@ -114,8 +120,13 @@ func (p *Process) signal(signal syscall.Signal) {
 
 // signalChildren is for PostgreSQL, whose children each lead a process group.
 func (p *Process) signalChildren(signal syscall.Signal) {
+	if !p.isPostgres() {
+		return // A search would come between the two signals of a kill.
+	}
 	_ = exec.Command("pkill", "-"+strconv.Itoa(int(signal)), "-P", strconv.Itoa(p.Pid())).Run() //nolint:gosec // It fails if there are none.
 }
+
+func (p *Process) isPostgres() bool { return filepath.Base(p.Args[0]) == "postgres" }
 
 // Listening is a Ready function for a program that serves once it listens.
 func Listening(addr string) func() error {

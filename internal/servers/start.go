@@ -41,7 +41,7 @@ func NewSet() (*Set, error) {
 // Close kills the servers and removes their files.
 func (s *Set) Close() {
 	for _, p := range s.processes {
-		if p.Running() && filepath.Base(p.Args[0]) == "postgres" {
+		if p.Running() && p.isPostgres() {
 			p.Stop(syscall.SIGQUIT) // It has shared memory to give back.
 		}
 		p.Kill()

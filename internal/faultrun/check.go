@@ -1,0 +1,192 @@
+//go:build unix
+
+package faultrun
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	// slack is by how much a request may outlive its budget.
+	slack = time.Second
+	// leastSuccess is the percentage that must succeed on each transport, or the
+	// run has shown little more than that the fleet was down.
+	leastSuccess = 40
+)
+
+// rule is a promise, named by its breach.
+type rule string
+
+const (
+	deliveredTwice   rule = "delivered twice"
+	refusedDelivered rule = "refused, yet delivered"
+	successLost      rule = "succeeded, yet not delivered whole"
+	wrongAnswer      rule = "got another request's answer"
+	neverSent        rule = "delivered, yet never sent"
+	falseDenial      rule = "falsely denied"
+	strangeStatus    rule = "got a status that no fault explains"
+	overBudget       rule = "outlived its budget"
+	offsetWentBack   rule = "confirmed bytes lost"
+	uploadUnfinished rule = "upload not finished and kept"
+	wrongDownload    rule = "download differs"
+	noRecovery       rule = "service did not return"
+	failedInRestart  rule = "failed in a rolling restart"
+	vacuous          rule = "the run proves too little"
+	replayMissed     rule = "the checker missed a replay"
+)
+
+type violation struct {
+	rule rule
+	// subject is a request's id, an upload's name, or a part of the fleet.
+	subject, detail string
+}
+
+type findings []violation
+
+func (f *findings) add(broken rule, subject, format string, args ...any) {
+	*f = append(*f, violation{broken, subject, fmt.Sprintf(format, args...)})
+}
+
+// check applies the rules that hold in every trial.
+func (h *history) check() findings {
+	var f findings
+	strays := maps.Clone(h.deliveries)
+	for i := range h.exchanges {
+		x := &h.exchanges[i]
+		delete(strays, x.id)
+		h.checkDelivery(&f, x)
+		h.checkBudget(&f, x)
+	}
+	for id := range strays {
+		f.add(neverSent, id, "no client knows it")
+	}
+	for i := range h.uploads {
+		h.uploads[i].check(&f)
+	}
+	for _, failure := range h.unrecovered {
+		f.add(noRecovery, "the fleet", "%s", failure)
+	}
+	for _, kind := range h.planned {
+		if !slices.ContainsFunc(h.faults, func(done fault) bool { return done.faultKind == kind }) {
+			f.add(vacuous, kind.String(), "it never happened")
+		}
+	}
+	for _, c := range []channel{overNATS, overHTTP} {
+		good, all := h.count(c, func(x *exchange) bool { return x.verdict() == succeeded })
+		if good == 0 || good*100 < all*leastSuccess {
+			f.add(vacuous, string(c), "%d of %d requests succeeded", good, all)
+		}
+	}
+	return f
+}
+
+func (h *history) checkDelivery(f *findings, x *exchange) {
+	got, told := h.deliveries[x.id], x.verdict()
+	if len(got) > 1 {
+		f.add(deliveredTwice, x.id, "%d times, and its client saw: %s", len(got), x.outcome())
+	}
+	switch {
+	case told == denied:
+		f.add(falseDenial, x.id, "%s", x.outcome())
+	case told == unexpected:
+		f.add(strangeStatus, x.id, "%s", x.outcome())
+	case told == refused && len(got) > 0:
+		f.add(refusedDelivered, x.id, "%s", x.outcome())
+	case told != succeeded || x.channel == toFiles:
+	case !slices.Contains(got, x.sent):
+		f.add(successLost, x.id, "%v was sent, and %v recorded", x.sent, got)
+	case x.echo != x.id:
+		f.add(wrongAnswer, x.id, "that of %q", x.echo)
+	}
+}
+
+func (h *history) checkBudget(f *findings, x *exchange) {
+	for _, wait := range x.waits {
+		running := wait.length()
+		for _, fault := range h.faults {
+			// A gateway that drains is still running.
+			if fault.victim == aGateway && fault.instance == x.gateway && fault.action != terminate {
+				running -= wait.overlap(fault.span)
+			}
+		}
+		if running > h.budget+slack {
+			f.add(overBudget, x.id, "%s to %s waited %v of %v on a running gateway, for: %s",
+				x.sent.method, x.channel, running.Round(time.Millisecond), h.budget, x.outcome())
+		}
+	}
+}
+
+func (u *upload) check(f *findings) {
+	if !slices.IsSorted(u.offsets) {
+		f.add(offsetWentBack, u.name, "its offsets were %v", u.offsets)
+	}
+	if !slices.Contains(u.offsets, u.size) || !u.kept {
+		f.add(uploadUnfinished, u.name, "%s, of %d bytes, with the offsets %v and %d downloads", u.location, u.size, u.offsets, len(u.downloads))
+	}
+	if slices.ContainsFunc(u.downloads, func(digest string) bool { return digest != u.digest }) {
+		f.add(wrongDownload, u.name, "%s has the SHA-256 %s, and gave %v", u.location, u.digest, u.downloads)
+	}
+}
+
+// checkFaults adds that the faults were felt, so that each rule had something to judge.
+func (h *history) checkFaults() findings {
+	f := h.check()
+	for _, c := range []channel{overNATS, overHTTP} {
+		if n, _ := h.count(c, func(x *exchange) bool { return x.code == "not_delivered" || x.code == "circuit_open" }); n == 0 {
+			f.add(vacuous, string(c), "no request got not_delivered or circuit_open")
+		}
+		if n, _ := h.count(c, func(x *exchange) bool { return x.code == "outcome_unknown" }); n == 0 {
+			f.add(vacuous, string(c), "no request got outcome_unknown")
+		}
+	}
+	if !slices.ContainsFunc(h.uploads, func(u upload) bool { return u.hops > 0 }) {
+		f.add(vacuous, string(toFiles), "no upload went from one replica to another")
+	}
+	h.checkResumed(&f)
+	return f
+}
+
+// checkRestart adds that no request to a backend may fail.
+func (h *history) checkRestart() findings {
+	f := h.check()
+	for i := range h.exchanges {
+		if x := &h.exchanges[i]; x.channel != toFiles && (x.verdict() != succeeded || x.cut) {
+			f.add(failedInRestart, x.id, "%s", x.outcome())
+		}
+	}
+	h.checkResumed(&f)
+	return f
+}
+
+func (h *history) checkResumed(f *findings) {
+	if !slices.ContainsFunc(h.uploads, func(u upload) bool { return u.resumptions > 0 }) {
+		f.add(vacuous, string(toFiles), "no upload had to resume")
+	}
+}
+
+// checkReplay wants the checker to find the replayed request, and nothing else.
+func (h *history) checkReplay(replayed []string) findings {
+	f := h.check()
+	for _, id := range replayed {
+		caught := func(v violation) bool { return v.rule == deliveredTwice && v.subject == id }
+		if !slices.ContainsFunc(f, caught) {
+			f.add(replayMissed, id, "it was sent twice")
+		}
+		f = slices.DeleteFunc(f, caught)
+	}
+	return f
+}
+
+func (h *history) count(c channel, matches func(*exchange) bool) (matching, all int) {
+	for i := range h.exchanges {
+		if x := &h.exchanges[i]; x.channel == c {
+			if all++; matches(x) {
+				matching++
+			}
+		}
+	}
+	return matching, all
+}

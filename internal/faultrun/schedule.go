@@ -1,0 +1,58 @@
+//go:build unix
+
+package faultrun
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+const maxWave = 5
+
+// blow is a fault to come.
+type blow struct {
+	faultKind
+	// pick, modulo their number, is which of the victim's processes is struck.
+	pick int
+	// delay counts from the start of the wave. downtime is how long a killed process stays away.
+	delay, downtime time.Duration
+}
+
+// wave is faults that overlap. All are over before the next wave begins.
+type wave []blow
+
+func faultKinds() []faultKind {
+	kinds := []faultKind{{killEvery, aNATSBackend}, {killEvery, anUpstream}}
+	for _, v := range []victim{aGateway, aNATSBackend, anUpstream, aNATSNode, theRedis, thePostgres, theS3} {
+		kinds = append(kinds, faultKind{kill, v}, faultKind{freeze, v})
+	}
+	return kinds
+}
+
+// planRound has every kind of fault once.
+func planRound(random *rand.Rand) []wave {
+	kinds := faultKinds()
+	random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
+	var waves []wave
+	for _, kind := range kinds {
+		i := slices.IndexFunc(waves, func(w wave) bool {
+			return len(w) < maxWave && !slices.ContainsFunc(w, func(b blow) bool { return clash(b.faultKind, kind) || clash(kind, b.faultKind) })
+		})
+		if i < 0 {
+			i, waves = len(waves), append(waves, nil)
+		}
+		waves[i] = append(waves[i], blow{
+			faultKind: kind, pick: random.IntN(6),
+			delay: time.Duration(random.Int64N(int64(time.Second))), downtime: time.Second + time.Duration(random.Int64N(int64(time.Second))),
+		})
+	}
+	return waves
+}
+
+// clash keeps two faults out of one wave. A route's budget starts only after the key
+// and the plan have been looked up, so a wait for a frozen database and one for a
+// backend would add up to more than a budget.
+func clash(a, b faultKind) bool {
+	return a.victim == b.victim || a == faultKind{freeze, thePostgres} && b.victim != aGateway && b.victim != theRedis
+}

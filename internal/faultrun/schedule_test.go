@@ -1,0 +1,35 @@
+//go:build unix
+
+package faultrun
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func roundOf(seed uint64) []wave {
+	return planRound((&fleet{Config: Config{Seed: seed}}).newTrial("test").random(0))
+}
+
+func TestEachRoundHasEveryFaultOnce(t *testing.T) {
+	require.Len(t, faultKinds(), 16)
+	for seed := range uint64(200) {
+		var kinds []faultKind
+		for _, w := range roundOf(seed) {
+			struck := map[victim]bool{}
+			for _, b := range w {
+				require.False(t, struck[b.victim], "a process takes one fault at a time")
+				struck[b.victim], kinds = true, append(kinds, b.faultKind)
+			}
+		}
+		require.ElementsMatch(t, faultKinds(), kinds)
+	}
+}
+
+func TestTheSeedDecidesTheRound(t *testing.T) {
+	seven := roundOf(7)
+	assert.Equal(t, seven, roundOf(7))
+	assert.NotEqual(t, seven, roundOf(8))
+}

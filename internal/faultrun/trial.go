@@ -1,0 +1,111 @@
+//go:build unix
+
+package faultrun
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const uploaders = 3
+
+// trial is one experiment on the fleet, with a history of its own.
+type trial struct {
+	*fleet
+	name   string
+	began  time.Time
+	client http.RoundTripper
+	// balancer is a URL. Without one, clients address the replicas themselves.
+	balancer string
+
+	lastID atomic.Uint64
+	sent   atomic.Int64
+	// newcomer is the project that a few requests come from. It changes when the database
+	// fails, or every key and plan would be answered from a cache.
+	newcomer atomic.Int64
+
+	mu      sync.Mutex
+	history history
+}
+
+func (f *fleet) newTrial(name string) *trial {
+	return &trial{fleet: f, name: name, began: time.Now(), client: f.pool, history: history{budget: f.Budget}}
+}
+
+// next returns a new id, and the randomness that goes with it.
+func (t *trial) next() (string, *rand.Rand) {
+	n := t.lastID.Add(1)
+	return fmt.Sprintf("%s-%08d", t.name, n), t.random(n)
+}
+
+func (t *trial) random(stream uint64) *rand.Rand {
+	return rand.New(rand.NewPCG(t.Seed, stream)) //nolint:gosec // It has to repeat.
+}
+
+// doors are where clients may send requests.
+func (t *trial) doors() []int {
+	if t.balancer != "" {
+		return []int{viaBalancer}
+	}
+	return []int{0, 1, 2}
+}
+
+// endure keeps requests and uploads going until trouble has returned and at least so
+// many requests are sent. Then it sees that service returns, and completes the history.
+func (t *trial) endure(ctx context.Context, requests, perSecond int, trouble func() error) error {
+	clientCtx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	calm := make(chan struct{})
+	troubled := func() bool {
+		select {
+		case <-calm:
+			return false
+		default:
+			return clientCtx.Err() == nil
+		}
+	}
+	var clients sync.WaitGroup
+	clients.Go(func() {
+		t.load(clientCtx, perSecond, func(sent int64) bool { return troubled() || sent < int64(requests) })
+	})
+	for range uploaders {
+		clients.Go(func() {
+			for troubled() {
+				t.newUploader(128<<10, 16<<10).run(clientCtx, calm)
+			}
+		})
+	}
+	clients.Go(func() {
+		for troubled() {
+			u := t.newUploader(1<<20, 1)
+			u.trickle = calm
+			u.run(clientCtx, calm)
+		}
+	})
+
+	err := trouble()
+	close(calm)
+	if err != nil {
+		abandon()
+		clients.Wait()
+		return err
+	}
+	t.awaitService(ctx)
+	defer time.AfterFunc(recoveryTime, abandon).Stop()
+	clients.Wait()
+	t.downloadAll(ctx)
+	return t.collect(ctx)
+}
+
+func (t *trial) collect(ctx context.Context) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	t.history.deliveries, err = readJournals(t.journals, t.name+"-")
+	return err
+}
