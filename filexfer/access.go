@@ -44,6 +44,7 @@ type Access struct {
 	Owned  bool
 	// ViaLink means that someone is using a link, and Caller is its maker as they
 	// were then, without claims. Check that their key or membership still stands.
+	// The question is repeated each second of the download, on another goroutine.
 	ViaLink bool
 }
 

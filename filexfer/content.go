@@ -9,8 +9,13 @@ import (
 	"sync"
 )
 
-// segmentPage is how many segments are looked up at a time.
-const segmentPage = 64
+const (
+	// segmentPage is how many segments are looked up at a time.
+	segmentPage = 64
+	// maxSkip is the gap that is cheaper to read through than to open a blob anew, which
+	// on S3 is a request. A check that walks a zip's entries leaves many such gaps.
+	maxSkip = 64 << 10
+)
 
 // content reads an upload's committed bytes from its segments, which are never
 // copied together. It keeps one blob open, so reading on costs no lookup.
@@ -52,6 +57,12 @@ func (c *content) closeBlob() {
 func (c *content) seek(offset int64) (int64, error) {
 	if c.blob != nil && c.at == offset && offset < c.segments[0].End {
 		return c.segments[0].End - offset, nil
+	}
+	if gap := offset - c.at; c.blob != nil && gap > 0 && gap <= maxSkip && offset < c.segments[0].End {
+		if _, err := io.CopyN(io.Discard, c.blob, gap); err == nil {
+			c.at = offset
+			return c.segments[0].End - offset, nil
+		}
 	}
 	c.closeBlob()
 	for len(c.segments) > 0 && (offset < c.segments[0].Start || offset >= c.segments[0].End) {

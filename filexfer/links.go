@@ -142,11 +142,30 @@ func (c *class) getByLink(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	maker := identity.Caller{Kind: link.Kind, ID: link.Maker, Project: stored.Project, Role: link.Role, KeyID: link.KeyID}
-	u, err := c.find(r.Context(), Access{Action: Read, Caller: maker, ViaLink: true}, link.Object)
+	access := Access{Action: Read, Caller: maker, ViaLink: true}
+	u, err := c.find(r.Context(), access, link.Object)
 	if err != nil {
 		return err
 	}
-	return c.download(w, r, u, c.Inline)
+	ctx, stop := record.While(r.Context(), func(ctx context.Context) error {
+		err := c.linkStands(ctx, id, link, access)
+		if statusOf(err) == http.StatusNotFound {
+			return record.ErrRevoked
+		}
+		return err
+	})
+	defer stop()
+	return c.download(w, r.WithContext(ctx), u, c.Inline)
+}
+
+// linkStands is asked while a download runs. One that began in time may outlast the
+// link's expiry, but not its revocation, or its maker's right.
+func (c *class) linkStands(ctx context.Context, id string, link linkRecord, access Access) error {
+	if _, _, err := c.loadLink(ctx, id); err != nil && time.Now().Before(link.ExpiresAt) {
+		return err
+	}
+	_, err := c.find(ctx, access, link.Object)
+	return err
 }
 
 func (c *class) revokeLink(w http.ResponseWriter, r *http.Request) error {

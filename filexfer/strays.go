@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path"
 )
 
 // survey looks at every blob. It deletes the orphans that no record knew of, such
@@ -63,10 +64,19 @@ func (s *Service) eachBlob(ctx context.Context, visit func(context.Context, stri
 	return strays, foreign, first
 }
 
+// exists does not rely on Open, which cannot see what a failed Put has left in S3.
 func (s *Service) exists(ctx context.Context, key string) bool {
 	blob, err := s.blobs.Open(ctx, key, 0)
 	if err == nil {
 		_ = blob.Close() // It was not even read.
 	}
-	return !errors.Is(err, ErrNotFound)
+	if !errors.Is(err, ErrNotFound) {
+		return true
+	}
+	for listed, err := range s.blobs.List(ctx, path.Dir(key)+"/") {
+		if err != nil || listed == key {
+			return true
+		}
+	}
+	return false
 }
