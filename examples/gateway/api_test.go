@@ -81,23 +81,17 @@ func TestARotatedKeyEndsAfterItsGrace(t *testing.T) {
 	t.Parallel()
 	p, _ := startWithBackends(t)
 	n := p.newTenant("postgres")
-	rotate := func(role string, grace int) string {
-		body := fmt.Sprintf(`{"role":%q,"grace_seconds":%d}`, role, grace)
-		a := send(t, "POST", p.management+"/v1/projects/"+n.project+"/keys/rotate", body, as("owen")).is(t, 201, "")
-		assert.Equal(t, "no-store", a.header.Get("Cache-Control"))
-		return decode[struct{ Key string }](t, a.body).Key
-	}
 	works := func(key string) bool { return get(t, p.data+"/v1/ai/x", headers{"apikey", key}).status == 200 }
 	require.True(t, works(n.anonKey) && works(n.serviceKey)) // Both are cached now.
 
-	second := rotate("anon", 3600)
+	second := p.rotate(n, "anon", 3600)
 	assert.True(t, works(n.anonKey) && works(second))
-	third := rotate("anon", 0) // As after a leak: it also ends the grace of earlier keys.
+	third := p.rotate(n, "anon", 0) // As after a leak: it also ends the grace of earlier keys.
 	assert.False(t, works(n.anonKey) || works(second))
 	assert.True(t, works(third) && works(n.serviceKey))
 
-	fourth := rotate("anon", 1)
-	rotate("anon", 3600) // A later grace does not lengthen an earlier one.
+	fourth := p.rotate(n, "anon", 1)
+	p.rotate(n, "anon", 3600) // A later grace does not lengthen an earlier one.
 	for deadline := time.Now().Add(10 * time.Second); works(third); time.Sleep(50 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "the key outlived its grace")
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -43,7 +44,8 @@ func do(req *http.Request) (*http.Response, error) {
 
 func send(t *testing.T, method, url, body string, h headers) answer {
 	t.Helper()
-	resp, err := do(request(t, method, url, strings.NewReader(body), h))
+	req := request(t, method, url, strings.NewReader(body), h)
+	resp, err := do(req)
 	require.NoError(t, err)
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)
@@ -57,6 +59,7 @@ func send(t *testing.T, method, url, body string, h headers) answer {
 		require.Equal(t, resp.Header.Get("X-Request-Id"), p.RequestID)
 		a.code, a.message = p.Code, p.Message
 	}
+	require.NoError(t, conforms(req, a), "%s %s: %d %.200s", method, url, a.status, a.body)
 	return a
 }
 
@@ -129,9 +132,33 @@ func (p *process) setRole(n tenant, subject, role string) {
 	send(p.t, "PUT", p.management+"/v1/orgs/"+n.org+"/members/"+subject, `{"role":"`+role+`"}`, as("owen")).is(p.t, 204, "")
 }
 
+func (p *process) removeMember(n tenant, subject string) {
+	p.t.Helper()
+	send(p.t, "DELETE", p.management+"/v1/orgs/"+n.org+"/members/"+subject, "", as("owen")).is(p.t, 204, "")
+}
+
+// rotate returns the new key.
+func (p *process) rotate(n tenant, role string, graceSeconds int) string {
+	p.t.Helper()
+	a := send(p.t, "POST", p.management+"/v1/projects/"+n.project+"/keys/rotate",
+		fmt.Sprintf(`{"role":%q,"grace_seconds":%d}`, role, graceSeconds), as("owen")).is(p.t, 201, "")
+	require.Equal(p.t, "no-store", a.header.Get("Cache-Control"))
+	return decode[struct{ Key string }](p.t, a.body).Key
+}
+
+func (p *process) deleteProject(n tenant) {
+	p.t.Helper()
+	send(p.t, "DELETE", p.management+"/v1/projects/"+n.project, "", as("owen")).is(p.t, 204, "")
+}
+
+func (p *process) configure(n tenant, settings string) {
+	p.t.Helper()
+	send(p.t, "PATCH", p.management+"/v1/operator/projects/"+n.project, settings, as("olga")).is(p.t, 204, "")
+}
+
 func (p *process) setPostgREST(n tenant, url string) {
 	p.t.Helper()
-	send(p.t, "PATCH", p.management+"/v1/operator/projects/"+n.project, `{"postgrest_url":"`+url+`"}`, as("olga")).is(p.t, 204, "")
+	p.configure(n, `{"postgrest_url":"`+url+`"}`)
 }
 
 // breakers returns the state of each target.

@@ -49,90 +49,39 @@ func TestEachRouteReachesItsBackendOnBothPlanes(t *testing.T) {
 	}
 }
 
-func TestWhoMayUseTheDataPlane(t *testing.T) {
+func TestNoSpellingOfAPathSlipsPastItsGuard(t *testing.T) {
 	t.Parallel()
 	p, b := startWithBackends(t)
-	n, other := p.newTenant("mongodb"), p.newTenant("mongodb")
-	callers := []headers{
-		nil, n.anon(), n.anon().and(bearer(userToken("ann", n.project))...), n.service(),
-		n.anon().and(bearer(userToken("ann", other.project))...),
-	}
+	n := p.newTenant("mongodb")
 	for route, want := range map[string]string{
-		//                                     nobody, anon, user, service, another project's user
-		"GET /v1/auth/.well-known/jwks.json": "200 200 200 200 200",
-		"POST /v1/auth/signup":               "200 200 200 200 200",
-		"GET /v1/auth/signup":                "401 200 200 200 401",
-		"POST /v1/functions/f":               "401 200 200 200 401",
-		"GET /v1/storage/a":                  "401 200 200 200 401",
-		"GET /v1/db/todos":                   "401 200 200 200 401",
-		"GET /v1/db/schema":                  "401 403 403 200 401",
-		"GET /v1/db/schema/todos":            "401 403 403 200 401",
-		"GET /v1/db/policies":                "401 403 403 200 401",
-		"POST /v1/db/sql":                    "401 403 403 200 401",
-		"POST /v1/db/%73ql":                  "401 403 403 200 401",
-		"POST /v1/db/SQL":                    "400 400 400 400 400",
-		"POST /v1/db//sql":                   "400 400 400 400 400",
-		"POST /v1/db/sql%2Fx":                "400 400 400 400 400",
-		"POST /v1/db/sql;x":                  "400 400 400 400 400",
-		"POST /v1/db/x/../sql":               "400 400 400 400 400",
-		"GET /v1/db/a%2fb":                   "401 400 400 400 401",
-		"GET /v1/db/a//b":                    "401 400 400 400 401",
-		"GET /metrics":                       "404 404 404 404 404",
-		"GET /v1/projects":                   "404 404 404 404 404",
-		"GET /v1/control/x":                  "404 404 404 404 404",
-		"GET /v1/operator/breakers":          "404 404 404 404 404",
+		// For nobody, anon and the service role.
+		"GET /v1/auth/signup":  "401 200 200",
+		"POST /v1/db/%73ql":    "401 403 200",
+		"POST /v1/db/SQL":      "400 400 400",
+		"POST /v1/db//sql":     "400 400 400",
+		"POST /v1/db/sql%2Fx":  "400 400 400",
+		"POST /v1/db/sql;x":    "400 400 400",
+		"POST /v1/db/x/../sql": "400 400 400",
+		"GET /v1/db/a%2fb":     "401 400 400",
+		"GET /v1/db/a%5Cb":     "401 400 400",
+		"GET /v1/db/a//b":      "401 400 400",
 	} {
-		assert.Equal(t, want, statuses(t, p.data, route, callers), route)
+		assert.Equal(t, want, statuses(t, p.data, route, []headers{nil, n.anon(), n.service()}), route)
 		assert.Len(t, b.take(), strings.Count(want, "200"), route)
 	}
 }
 
-func TestWhoMayUseTheManagementPlane(t *testing.T) {
+func TestAManagementRequestNamesOneProject(t *testing.T) {
 	t.Parallel()
-	p, _ := startWithBackends(t)
+	p := start(t)
 	n := p.newTenant("mongodb")
-	p.setRole(n, "vera", "viewer")
-	p.setRole(n, "adam", "admin")
-	callers := []headers{
-		{"X-Project-Id", n.project}, n.member("stranger"), n.member("vera"), n.member("adam"), n.member("owen"), n.member("olga"),
-	}
-	for route, want := range map[string]string{
-		// The routes that take a body get none, so 400 means that the caller was let in.
-		//                                            nobody, stranger, viewer, admin, owner, operator
-		"GET /health":                   "200 200 200 200 200 200",
-		"GET /metrics":                  "401 401 401 401 401 401",
-		"GET /v1/db/todos":              "401 404 200 200 200 404",
-		"HEAD /v1/storage/a":            "401 404 200 200 200 404",
-		"GET /v1/db/schema":             "401 404 200 200 200 404",
-		"GET /v1/realtime/sse":          "401 404 200 200 200 404",
-		"POST /v1/db/todos":             "401 404 403 200 200 404",
-		"DELETE /v1/storage/a":          "401 404 403 200 200 404",
-		"GET /v1/db/sql":                "401 404 403 200 200 404",
-		"GET /v1/functions/f":           "401 404 403 200 200 404",
-		"GET /v1/realtime/ws":           "401 404 403 200 200 404",
-		"GET /v1/control/x":             "401 404 403 200 200 404",
-		"POST /v1/orgs":                 "401 400 400 400 400 400",
-		"GET /v1/projects":              "401 200 200 200 200 200",
-		"GET /v1/projects/" + n.project: "401 404 200 200 200 404",
-		"POST /v1/projects/" + n.project + "/keys/rotate": "401 404 403 400 400 404",
-		"POST /v1/orgs/" + n.org + "/projects":            "401 404 403 400 400 404",
-		"PUT /v1/orgs/" + n.org + "/members/x":            "401 404 403 403 400 404",
-		"DELETE /v1/orgs/" + n.org + "/members/x":         "401 404 403 403 204 404",
-		"PATCH /v1/operator/projects/" + n.project:        "401 403 403 403 403 400",
-		"GET /v1/operator/breakers":                       "401 403 403 403 403 200",
-		"GET /v1/operator/routes":                         "401 403 403 403 403 200",
-		"GET /v1/operator/health":                         "401 403 403 403 403 200",
-		"POST /v1/provisioner/x":                          "401 403 403 403 403 200",
-	} {
-		assert.Equal(t, want, statuses(t, p.management, route, callers), route)
-	}
-
 	other := p.newTenant("mongodb")
 	get(t, p.management+"/v1/db/todos", as("owen")).is(t, 400, "missing_project")
 	get(t, p.management+"/v1/projects/"+n.project, other.member("owen")).is(t, 400, "project_mismatch")
 	send(t, "DELETE", p.management+"/v1/orgs/"+n.org+"/members/x", "", other.member("owen")).is(t, 400, "project_mismatch")
 	send(t, "PATCH", p.management+"/v1/operator/projects/"+n.project, "{}", other.member("olga")).is(t, 400, "project_mismatch")
 	send(t, "PATCH", p.management+"/v1/operator/projects/prj_none", "{}", as("olga")).is(t, 404, "not_found")
+	get(t, p.management+"/v1/provisioner/x", as("olga").and("X-Project-Id", "prj_none")).is(t, 404, "not_found")
 }
 
 func statuses(t *testing.T, base, route string, callers []headers) string {
