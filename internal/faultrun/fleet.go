@@ -97,6 +97,9 @@ func (f *fleet) startServers() (err error) {
 	if err := servers.CreateBucket(f.urls(theS3, "/files")); err != nil {
 		return err
 	}
+	// SeaweedFS takes no write for 15 s after a restart. Other faults need not wait for that.
+	s3 := f.processes[theS3][0]
+	s3.Ready = servers.Listening(strings.TrimPrefix(s3.URL, "http://"))
 	f.processes[aNATSNode], err = f.set.StartNATS("--auth", natsToken)
 	return err
 }

@@ -19,7 +19,7 @@ type blow struct {
 	delay, downtime time.Duration
 }
 
-// wave is faults that overlap. All are over before the next wave begins.
+// wave is faults that overlap, each with another victim. All are over before the next wave begins.
 type wave []blow
 
 func faultKinds() []faultKind {
@@ -37,7 +37,7 @@ func planRound(random *rand.Rand) []wave {
 	var waves []wave
 	for _, kind := range kinds {
 		i := slices.IndexFunc(waves, func(w wave) bool {
-			return len(w) < maxWave && !slices.ContainsFunc(w, func(b blow) bool { return clash(b.faultKind, kind) || clash(kind, b.faultKind) })
+			return len(w) < maxWave && !slices.ContainsFunc(w, func(b blow) bool { return b.victim == kind.victim })
 		})
 		if i < 0 {
 			i, waves = len(waves), append(waves, nil)
@@ -48,11 +48,4 @@ func planRound(random *rand.Rand) []wave {
 		})
 	}
 	return waves
-}
-
-// clash keeps two faults out of one wave. A route's budget starts only after the key
-// and the plan have been looked up, so a wait for a frozen database and one for a
-// backend would add up to more than a budget.
-func clash(a, b faultKind) bool {
-	return a.victim == b.victim || a == faultKind{freeze, thePostgres} && b.victim != aGateway && b.victim != theRedis
 }

@@ -30,7 +30,7 @@ func run() error {
 	cfg := faultrun.Config{Out: os.Stdout}
 	flag.Uint64Var(&cfg.Seed, "seed", 1, "decides the faults and the requests")
 	flag.IntVar(&cfg.Requests, "requests", 200_000, "the least number of requests to send among the faults")
-	flag.DurationVar(&cfg.Budget, "budget", 5*time.Second, "the time budget of every route")
+	flag.DurationVar(&cfg.Budget, "budget", 3*time.Second, "the time budget of every route")
 	if flag.Parse(); flag.NArg() > 0 {
 		return fmt.Errorf("%q is not a flag", flag.Arg(0))
 	}
