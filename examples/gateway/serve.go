@@ -18,18 +18,12 @@ type serveCommand struct{}
 func (serveCommand) Run(cfg *config) error {
 	ctx, stop := untilSignal()
 	defer stop()
-	log := newLogger(cfg.LogFormat)
+	log, flush := newLogger(cfg.LogFormat, os.Stderr)
+	defer flush()
 	if cfg.unknownVariables != nil {
 		log.Warn("ignoring variables that match no flag", "names", cfg.unknownVariables)
 	}
 	return serve(ctx, cfg, log, os.Stdout)
-}
-
-func newLogger(format string) *slog.Logger {
-	if format == "json" {
-		return slog.New(slog.NewJSONHandler(os.Stderr, nil))
-	}
-	return slog.New(slog.NewTextHandler(os.Stderr, nil))
 }
 
 // untilSignal ends at SIGTERM or Ctrl-C. A second signal ends the process at once.
