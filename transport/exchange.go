@@ -18,7 +18,7 @@ import (
 const writeWait = 50 * time.Millisecond
 
 // exchange is one request and its reply on one connection. It runs on the caller's
-// goroutine, except that a request body is written concurrently, so that an early
+// goroutine, except that a streamed body is written concurrently, so that an early
 // or full-duplex answer works. It is also the reply's body.
 type exchange struct {
 	pool *Pool
@@ -39,9 +39,11 @@ func (x *exchange) run() (*http.Response, error) {
 	c.wrote.Store(false)
 	x.unhook = context.AfterFunc(x.req.Context(), c.close)
 
-	if x.req.Body == nil || x.req.Body == http.NoBody {
-		if err := writeRequest(c, x.req); err != nil {
-			return nil, x.fail(err)
+	var writeErr error
+	if _, held := x.req.Body.(heldBody); held || x.req.Body == nil || x.req.Body == http.NoBody {
+		// If the backend hung up midway, its early answer may be waiting to be read.
+		if writeErr = writeRequest(c, x.req); writeErr != nil && (c.writeErr == nil || !c.wrote.Load()) {
+			return nil, x.fail(writeErr)
 		}
 	} else {
 		x.outgoing = send(c, x.req)
@@ -58,7 +60,7 @@ func (x *exchange) run() (*http.Response, error) {
 		reply.Body = upgraded{c}
 		return reply, nil
 	}
-	x.reusable = !reply.Close && !x.req.Close && !claimsForbiddenBody(reply)
+	x.reusable = writeErr == nil && !reply.Close && !x.req.Close && !claimsForbiddenBody(reply)
 	x.unframed = reply.ContentLength < 0 && len(reply.TransferEncoding) == 0
 	if reply.Body == http.NoBody {
 		x.finish(true)

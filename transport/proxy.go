@@ -47,6 +47,7 @@ type call struct {
 	instance *instance // Set if a balancer chose the target.
 	upgrade  bool
 	upload   upload
+	held     []byte // The whole request body, if it is not streamed.
 	interim  interim
 	reply    *http.Response
 }

@@ -14,6 +14,8 @@ import (
 const (
 	// maxPrealloc is how much memory a declared length gets before its bytes arrive.
 	maxPrealloc = 64 << 10
+	// maxSmallBody is so little that writing it never waits for the backend to read.
+	maxSmallBody = 8 << 10
 	// slowClient is how long a body may keep a backend waiting before the client
 	// takes the blame for a hang-up. No server's own patience is shorter.
 	slowClient = 500 * time.Millisecond
@@ -49,6 +51,9 @@ func (c *call) attachBody() error {
 	if buffered {
 		return c.bufferBody(whole.MaxBody())
 	}
+	if c.isSmallBody() {
+		return c.bufferBody(maxSmallBody)
+	}
 	c.rec.FullDuplex()
 	c.upload.call, c.upload.wantsContinue = c, httptext.Contains(out.Header["Expect"], "100-continue")
 	out.Body, out.ContentLength = &c.upload, in.ContentLength
@@ -61,6 +66,10 @@ func (c *call) attachBody() error {
 
 // bufferBody runs before the probe is taken, so a slow client holds nobody back.
 func (c *call) bufferBody(limit int64) error {
+	if c.held != nil { // An earlier upstream was offered it.
+		c.hold(c.held)
+		return nil
+	}
 	if c.in.ContentLength > limit {
 		return &http.MaxBytesError{Limit: limit}
 	}
@@ -70,11 +79,21 @@ func (c *call) bufferBody(limit int64) error {
 		return err
 	}
 	if body.Len() > 0 {
-		c.out.ContentLength = int64(body.Len())
-		c.out.GetBody = func() (io.ReadCloser, error) { return heldBody{bytes.NewBuffer(body.Bytes())}, nil }
-		c.rewind()
+		c.hold(body.Bytes())
 	}
 	return nil
+}
+
+// isSmallBody reports whether streaming the body would gain nothing: it is short, it
+// is on its way, and the route has one total budget. It then leaves in one write with
+// its header, and needs no goroutine of its own.
+func (c *call) isSmallBody() bool {
+	return c.in.ContentLength > 0 && c.in.ContentLength <= maxSmallBody && c.rec.Budget() > 0 && !c.rec.Streaming() &&
+		c.out.Header["Expect"] == nil && len(c.in.Trailer) == 0
+}
+
+func (c *call) hold(body []byte) {
+	c.held, c.out.ContentLength, c.out.Body = body, int64(len(body)), heldBody{bytes.NewBuffer(body)}
 }
 
 // heldBody has a method Bytes, which spares the transport a copy of its own.
@@ -84,14 +103,12 @@ func (heldBody) Close() error { return nil }
 
 // rewind readies the body for another attempt, and reports whether that is possible.
 func (c *call) rewind() bool {
-	if c.out.GetBody == nil {
+	if c.held == nil {
 		return !c.upload.begun.Load()
 	}
-	body, err := c.out.GetBody()
-	next := *c.out // The last attempt's RoundTripper may still hold the old one.
-	next.Body = body
-	c.out = &next
-	return err == nil
+	c.out = new(*c.out) // The last attempt's RoundTripper may still hold the old one.
+	c.hold(c.held)
+	return true
 }
 
 func (u *upload) Read(p []byte) (int, error) {

@@ -27,6 +27,9 @@ type budget struct {
 // Budget returns how long the handler has for its response headers, or 0.
 func (rec *Record) Budget() time.Duration { return rec.budget.allowed }
 
+// Streaming reports whether the budget is a stream's, and not a total one.
+func (rec *Record) Streaming() bool { return rec.budget.watched.Load() }
+
 // BoundIO ends reads of the request and writes of the answer at t. The read
 // deadline is for requests with a body only: on others it would fail net/http's
 // background read, which cancels the request as if the client had left.
