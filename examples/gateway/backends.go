@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -29,6 +30,10 @@ func (g *gateway) backend(name string) transport.ResolverFunc {
 
 // targetsAt takes a list of URLs.
 func targetsAt(pool *transport.Pool, addresses string) ([]*transport.Target, error) {
+	// Before parsing: a password with a slash or a comma would pass for a path or a host.
+	if strings.Contains(addresses, "@") {
+		return nil, errors.New("an upstream's URL must have no user or password")
+	}
 	var targets []*transport.Target
 	for address := range strings.FieldsFuncSeq(addresses, separatesWords) {
 		target, err := pool.Target(address)

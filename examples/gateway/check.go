@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,7 @@ func (c *config) check() error {
 		&c.DataAddr, &c.ManagementAddr, &c.LogFormat, &c.NATSURL, &c.NATSAddr, &c.NATSToken, &c.StorageURL, &c.RealtimeURL,
 		&c.ConsoleJWKSURL, &c.ConsoleIssuer, &c.ConsoleAudience, &c.UserJWKSURL, &c.UserIssuer, &c.UserAudience,
 		&c.PublicURL, &c.ClamdAddr, &c.DatabaseURL, &c.S3URL, &c.RedisURL, &c.OTLPEndpoint, &c.StorageHealthPath, &c.RealtimeHealthPath,
+		&c.NATSCreds, &c.TLSCert, &c.TLSKey,
 	} {
 		*text = strings.TrimSpace(*text)
 	}
@@ -88,8 +90,9 @@ func unless(right bool, complaint string) error {
 func splitAddr(addr string) (host string, port int, err error) {
 	host, portText, err := net.SplitHostPort(addr)
 	number, portErr := strconv.ParseUint(portText, 10, 16)
-	if err != nil || portErr != nil {
-		return "", 0, fmt.Errorf("%q must be a host and a port, such as 127.0.0.1:8080", addr)
+	if err != nil || portErr != nil || strings.ContainsAny(host, "@/") {
+		// It may be a URL with a password, so it is not quoted.
+		return "", 0, errors.New("must be a host and a port, such as 127.0.0.1:8080")
 	}
 	return host, int(number), nil
 }
@@ -118,22 +121,42 @@ func (c *config) checkNATS() error {
 	faults := []error{
 		blame("--nats-addr", unless(c.NATSAddr == "", "is for the embedded server, which --nats-url turns off")),
 		blame("--nats-creds", unless(c.NATSCreds == "" || c.NATSToken == "", "give it or --nats-token, not both")),
+		blame("--nats-creds", checkCredentials(c.NATSCreds)),
 	}
-	servers := strings.FieldsFunc(c.NATSURL, separatesWords)
-	c.NATSURL = cmp.Or(strings.Join(servers, ","), ",")
-	for server := range strings.SplitSeq(c.NATSURL, ",") {
+	var servers []string
+	for server := range strings.FieldsFuncSeq(c.NATSURL, separatesWords) {
+		// A later entry with credentials and no scheme is the rest of a password that has a comma.
+		split := servers != nil && strings.Contains(server, "@") && !strings.Contains(server, "://")
 		if !strings.Contains(server, "://") {
 			server = "nats://" + server
 		}
 		// The URL may hold a password, so no message quotes it.
 		u, err := url.Parse(server)
-		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") ||
+		if err != nil || split || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") ||
 			!slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
-			return blame("--nats-url", errors.New("must be like nats://127.0.0.1:4222"))
+			return blame("--nats-url", errors.New("must be like nats://127.0.0.1:4222, with any / ? # % , or ; in a password percent-encoded"))
 		}
+		servers = append(servers, strings.TrimRight(server, "/")) // The client appends the default port as text.
 		faults = append(faults, blame("--nats-url", c.checkDemoHost(u.Hostname())))
 	}
-	return errors.Join(faults...)
+	c.NATSURL = strings.Join(servers, ",")
+	return errors.Join(append(faults, blame("--nats-url", unless(servers != nil, "the list has no URL")))...)
+}
+
+// readNamed keeps the name out of its error, because people give a key itself in its file's place.
+func readNamed(path string) ([]byte, error) {
+	text, err := os.ReadFile(path) //nolint:gosec // The operator names the file.
+	if err != nil {
+		return nil, fmt.Errorf("must name a file that can be read: %w", errors.Unwrap(err))
+	}
+	return text, nil
+}
+
+func checkReadable(path string) (err error) {
+	if path != "" {
+		_, err = readNamed(path)
+	}
+	return err
 }
 
 func (c *config) checkFiles() error {
@@ -164,6 +187,7 @@ func (c *config) checkFleet() error {
 		_, badCollector = tracesURL(c.OTLPEndpoint)
 	}
 	return errors.Join(blame("--database-url", badDatabase), blame("--s3-url", badBucket), blame("--otlp-endpoint", badCollector),
+		blame("--tls-cert", checkReadable(c.TLSCert)), blame("--tls-key", checkReadable(c.TLSKey)),
 		blame("--tls-cert", unless(c.TLSKey == "" || c.TLSCert != "", "must be given with --tls-key")),
 		blame("--tls-key", unless(c.TLSCert == "" || c.TLSKey != "", "must be given with --tls-cert")))
 }

@@ -10,7 +10,7 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -55,18 +55,24 @@ func openSQLite(ctx context.Context, path string) (*store, error) {
 	return newStore(db, sqlstore.SQLite, 8), nil
 }
 
-// parsePostgresURL quotes nothing: a password with a stray "/" would pass for a path.
+// postgresURL has at most one "@", which ends the credentials. With any other, pgx
+// would take part of a password for a host or a database, and show it in errors.
+var postgresURL = regexp.MustCompile(`^(?i:postgres(?:ql)?)(://(?:[^@/?]*@)?[^@]*)$`)
+
+// parsePostgresURL quotes nothing, since any part of a malformed URL may be a password.
 func parsePostgresURL(address string) (*pgx.ConnConfig, error) {
-	u, err := url.Parse(address)
-	if err == nil && (u.Scheme == "postgres" || u.Scheme == "postgresql") && !strings.Contains(u.Path+u.Fragment, "@") &&
-		(u.User != nil || u.Path != "" || !strings.Contains(u.RawQuery, "@")) {
-		_, rest, _ := strings.Cut(address, ":")
-		if cfg, err := pgx.ParseConfig("postgres:" + rest); err == nil {
+	if match := postgresURL.FindStringSubmatch(address); match != nil {
+		cfg, err := pgx.ParseConfig("postgres" + match[1])
+		if err == nil {
 			cfg.ConnectTimeout = cmp.Or(cfg.ConnectTimeout, 5*time.Second)
 			return cfg, nil
 		}
+		if unread, ok := errors.AsType[*fs.PathError](err); ok {
+			return nil, fmt.Errorf("a certificate, key or other file that it names cannot be read: %w", unread.Err)
+		}
 	}
-	return nil, errors.New("must be like postgres://user:password@host:5432/database, with any / ? # or % in the password percent-encoded")
+	return nil, errors.New("must be like postgres://user:password@host:5432/database?sslmode=require, " +
+		"with options that libpq knows, and any @ / ? or % in the user or password percent-encoded")
 }
 
 func openPostgres(ctx context.Context, address string) (*store, error) {
@@ -80,8 +86,11 @@ func openPostgres(ctx context.Context, address string) (*store, error) {
 		return nil, err
 	}
 	defer turn.Close(ctx) //nolint:errcheck // It has written nothing.
-	if _, err := turn.Exec(ctx, `BEGIN; SELECT pg_advisory_xact_lock(`+fmt.Sprint(int64(migrationLock))+`)`); err != nil {
-		return nil, err
+	// The server's own timeouts would cut the wait short, or end the turn during a migration.
+	if _, err := turn.Exec(ctx, `BEGIN;
+		SET LOCAL lock_timeout = '10min'; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
+		SELECT pg_advisory_xact_lock(`+fmt.Sprint(int64(migrationLock))+`)`); err != nil {
+		return nil, fmt.Errorf("waiting for another gateway to migrate: %w", err)
 	}
 	db := stdlib.OpenDB(*cfg)
 	if err := migrate(ctx, db, goose.DialectPostgres); err != nil {

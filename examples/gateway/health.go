@@ -28,6 +28,26 @@ func (g *gateway) dependOn(name string, ask func(context.Context) error) {
 	g.dependencies = append(g.dependencies, dependency{Name: name, ask: ask})
 }
 
+// dependOnKeySet fetches a JWKS, if there is one. Tokens go on verifying with cached
+// keys, so nothing else would show an outage before the next start or rotation.
+func (g *gateway) dependOnKeySet(name, address string) {
+	if address == "" {
+		return
+	}
+	g.dependOn(name, func(ctx context.Context) error {
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+		if err != nil {
+			return err
+		}
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			return errors.Unwrap(err) // Without the URL, whose query may hold a key.
+		}
+		defer resp.Body.Close()
+		return unless(resp.StatusCode == http.StatusOK, "it answers "+resp.Status)
+	})
+}
+
 // checkDependencies asks them all at once. One that does not answer in time is
 // unhealthy. The causes go to the log.
 func (g *gateway) checkDependencies(ctx context.Context) []dependency {

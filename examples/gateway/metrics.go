@@ -47,6 +47,10 @@ func (g *gateway) collectMetrics(out chan<- prometheus.Metric) {
 	send("pool_dials_total", "Attempts to connect to an upstream.", pool.Dials)
 	send("pool_failed_dials_total", "Attempts to connect to an upstream that failed.", pool.FailedDials)
 	send("pool_reuses_total", "Requests sent on a pooled connection.", pool.Reuses)
+	db := g.store.db.Stats()
+	send("database_connections", "Connections to the database.", int64(db.InUse), "state", "in_use")
+	send("database_connections", "Connections to the database.", int64(db.Idle), "state", "idle")
+	send("database_waits_total", "Queries that had to wait for a connection.", db.WaitCount)
 	if g.redis != nil {
 		redis := g.redis.Stats()
 		send("redis_local", "Whether rate limits are local, because Redis is away.", one[redis.Local])

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
@@ -32,9 +31,8 @@ func (g *gateway) openNATS() error {
 	loginFlag, login := "--nats-token", nats.Token(g.cfg.NATSToken)
 	if g.cfg.NATSCreds != "" {
 		loginFlag, login = "--nats-creds", nats.UserCredentials(g.cfg.NATSCreds) // Read again at each reconnection.
-		if err := checkCredentials(g.cfg.NATSCreds); err != nil {
-			return blame(loginFlag, err)
-		}
+	} else if strings.Contains(url, "@") {
+		loginFlag = flag // The client prefers the URL's credentials.
 	}
 	conn, err := natsrpc.Connect(url, nats.Name("gateway"), login, nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { g.log.Warn("NATS is disconnected", "error", err) }),
@@ -65,12 +63,17 @@ func (g *gateway) openNATS() error {
 }
 
 func checkCredentials(path string) error {
-	text, err := os.ReadFile(path) //nolint:gosec // The operator names the file.
+	if path == "" {
+		return nil
+	}
+	text, err := readNamed(path)
 	if err != nil {
 		return err
 	}
+	// Of a file that has only the seed, the client would send that seed as its JWT.
+	token, _ := nkeys.ParseDecoratedJWT(text)
 	_, err = nkeys.ParseDecoratedUserNKey(text)
-	return err
+	return unless(err == nil && strings.HasPrefix(token, "eyJ"), "must be a .creds file, with a user's JWT and seed")
 }
 
 func (g *gateway) startNATSServer() (*server.Server, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -46,7 +47,18 @@ func (g *gateway) open(ctx context.Context, state stateDir) error {
 	if err := g.addUpstreams("realtime", cfg.RealtimeURL, cfg.RealtimeHealthPath); err != nil {
 		return err
 	}
+	g.dependOnKeySet("console-jwks", cfg.ConsoleJWKSURL)
+	g.dependOnKeySet("user-jwks", cfg.UserJWKSURL)
+	g.warnIfLeftBehind(state.path("gateway.db"), "--database-url", cfg.DatabaseURL)
+	g.warnIfLeftBehind(state.path("files"), "--s3-url", cfg.S3URL)
 	return g.buildPlanes()
+}
+
+// warnIfLeftBehind is for an operator who expects a flag to bring the embedded store's data along.
+func (g *gateway) warnIfLeftBehind(path, flag, value string) {
+	if _, err := os.Stat(path); err == nil && value != "" {
+		g.log.Warn("data in the state folder is not used, and has not been copied", "path", path, "because_of", flag)
+	}
 }
 
 // openDatabase also starts all that lives in it.

@@ -19,8 +19,8 @@ func tracesURL(endpoint string) (string, error) {
 		endpoint = "http://" + endpoint
 	}
 	u, err := url.Parse(endpoint)
-	if err != nil || checkUpstreams(endpoint) != nil {
-		return "", errors.New("must be an OTLP/HTTP collector, such as http://127.0.0.1:4318. Credentials go in OTEL_EXPORTER_OTLP_HEADERS")
+	if err != nil || checkUpstreams(endpoint) != nil || strings.ContainsFunc(endpoint, separatesWords) {
+		return "", errors.New("must be one OTLP/HTTP collector, such as http://127.0.0.1:4318. Credentials go in OTEL_EXPORTER_OTLP_HEADERS")
 	}
 	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/v1/traces") + "/v1/traces"
 	return u.String(), nil
