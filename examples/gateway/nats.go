@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,8 +40,8 @@ func (g *gateway) openNATS() error {
 		nats.ReconnectHandler(func(*nats.Conn) { g.log.Info("NATS is connected again") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { g.log.Warn("NATS", "error", err) }),
 	)
-	if errors.Is(err, nats.ErrAuthorization) {
-		flag = loginFlag
+	if err != nil && refusesLogin(url, login) {
+		flag, err = loginFlag, nats.ErrAuthorization
 	}
 	if err != nil {
 		return blame(flag, err)
@@ -60,6 +61,18 @@ func (g *gateway) openNATS() error {
 		}
 	}
 	return nil
+}
+
+// refusesLogin asks each server, because the client reports only the last that it
+// tried, which may merely be down.
+func refusesLogin(urls string, login nats.Option) bool {
+	return slices.ContainsFunc(strings.Split(urls, ","), func(url string) bool {
+		conn, err := nats.Connect(url, login)
+		if err == nil {
+			conn.Close()
+		}
+		return errors.Is(err, nats.ErrAuthorization)
+	})
 }
 
 func checkCredentials(path string) error {

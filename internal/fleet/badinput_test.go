@@ -130,6 +130,10 @@ func TestAServerThatRefusesStopsTheStart(t *testing.T) {
 	db, bucket, bus := servers.Postgres(t), servers.S3(t), startNATS(t, natsOptions()).ClientURL()
 	frozen, frozenDB := gated(t, db)
 	frozen.Freeze()
+	var down []string // The client shuffles its servers, so one of these is likely to be the last.
+	for range 8 {
+		down = append(down, deadAddress(t))
+	}
 	for _, c := range []badStart{
 		bad("--database-url", withUser(t, db, "postgres", awkward), "password authentication failed"),
 		bad("--database-url", strings.Replace(db, "?", "missing?", 1), "does not exist"),
@@ -141,10 +145,11 @@ func TestAServerThatRefusesStopsTheStart(t *testing.T) {
 		bad("--s3-url", bucket, "credentials are wrong", "AWS_ACCESS_KEY_ID=nobody"),
 		bad("--s3-url", bucket+"missing", "does not exist"),
 		bad("--s3-url", "http://"+deadAddress(t)+"/bucket", ""),
-		bad("--nats-token", awkward, "Authorization", "--nats-url", bus),
+		bad("--nats-token", awkward, "authorization violation", "--nats-url", bus),
+		bad("--nats-token", awkward, "authorization violation", "--nats-url", strings.Join(append(down, bus), ",")),
 		bad("--nats-url", withUser(t, bus, "user", awkward), "Authorization"),
 		bad("--nats-url", withUser(t, "nats://"+deadAddress(t), "user", awkward), ""),
-		{"--nats-token", "Authorization", []string{"--nats-url", bus}},
+		{"--nats-token", "authorization violation", []string{"--nats-url", bus}},
 	} {
 		c.check(t)
 	}

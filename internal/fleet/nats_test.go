@@ -162,9 +162,9 @@ func TestCredentialsForAServerInOperatorMode(t *testing.T) {
 	stranger, otherSeed := newUser(t, otherAccount, 0)
 	expired, _ := newUser(t, account, 1)
 	for _, c := range []struct{ name, value, says string }{
-		{"another account", writeFile(t, stranger), "Authorization"},
-		{"an expired user", writeFile(t, expired), "Authorization"},
-		{"another's seed", writeFile(t, strings.Replace(creds, seed, otherSeed, 1)), "Authorization"},
+		{"another account", writeFile(t, stranger), "authorization violation"},
+		{"an expired user", writeFile(t, expired), "authorization violation"},
+		{"another's seed", writeFile(t, strings.Replace(creds, seed, otherSeed, 1)), "authorization violation"},
 		{"a seed alone", writeFile(t, seed), "must be a .creds file"},
 		{"no seed", writeFile(t, creds[:strings.Index(creds, "****")]), "must be a .creds file"},
 		{"no file", "missing.creds", "no such file"},

@@ -73,6 +73,8 @@ func (g *gateway) keepUploading(p project) (stop func()) {
 	req.Body, req.ContentLength = body, -1
 	var both sync.WaitGroup
 	both.Go(func() { assert.Equal(g.t, 201, g.status(req)) })
+	_, err := sender.Write(make([]byte, 8<<20))
+	require.NoError(g.t, err)
 	both.Go(func() {
 		for sent := 0; sent < 64<<20; time.Sleep(time.Millisecond) {
 			n, err := sender.Write(make([]byte, 4<<10))
@@ -81,7 +83,6 @@ func (g *gateway) keepUploading(p project) (stop func()) {
 			}
 		}
 	})
-	until(g.t, "the upload is under way", func() bool { return g.metric("biplane_file_writers") == 1 })
 	return func() {
 		_ = sender.Close()
 		both.Wait()
@@ -141,7 +142,8 @@ func TestTheManualRestoresOneProcess(t *testing.T) {
 	state, backup, restored := filepath.Join(dir, "the state"), filepath.Join(dir, "the backup"), filepath.Join(dir, "restored")
 	// The link's secret is a generated one, which has to come back too.
 	g := start(t, "--state-dir", state, "GATEWAY_LINK_SECRET=")
-	n := backUp(t, g, steps(t, "Back up one process"), "STATE="+state, "BACKUP="+backup)
+	// The copy is slowed, as a large one is, so that a blob grows under it.
+	n := backUp(t, g, steps(t, "Back up one process"), "STATE="+state, "BACKUP="+backup, "RCLONE_BWLIMIT=8M", "RCLONE_RETRIES=1")
 	g.kill()
 	require.NoError(t, os.RemoveAll(state))
 	requirePrivate(t, backup)
