@@ -30,7 +30,9 @@ func TestAJournalHasEveryRequestThatArrived(t *testing.T) {
 	require.NoError(t, err)
 	serve("run-twice", strings.NewReader("body"))
 	serve("other-1", nil)
-	assert.Panics(t, func() { serve("run-cut", io.MultiReader(strings.NewReader("bo"), iotest.ErrReader(io.ErrUnexpectedEOF))) })
+	assert.Panics(t, func() {
+		serve("run-cut", io.MultiReader(strings.NewReader("bo"), iotest.ErrReader(io.ErrUnexpectedEOF)))
+	})
 	require.NoError(t, journal.Close())
 	assert.Panics(t, func() { serve("run-unrecorded", nil) }, "what is not recorded is not answered")
 

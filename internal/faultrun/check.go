@@ -104,7 +104,7 @@ func (h *history) checkDelivery(f *findings, x *exchange) {
 }
 
 func (h *history) checkBudget(f *findings, x *exchange) {
-	for _, wait := range x.waits {
+	for i, wait := range x.waits {
 		running := wait.length()
 		for _, fault := range h.faults {
 			// A gateway that drains is still running.
@@ -113,8 +113,8 @@ func (h *history) checkBudget(f *findings, x *exchange) {
 			}
 		}
 		if running > h.budget+slack {
-			f.add(overBudget, x.id, "%s to %s waited %v of %v on a running gateway, for: %s",
-				x.sent.method, x.channel, running.Round(time.Millisecond), h.budget, x.outcome())
+			f.add(overBudget, x.id, "%s to %s, in wait %d of %d, spent %v of %v on a running gateway, for: %s",
+				x.sent.method, x.channel, i+1, len(x.waits), running.Round(time.Millisecond), h.budget, x.outcome())
 		}
 	}
 }

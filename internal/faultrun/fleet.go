@@ -20,8 +20,8 @@ import (
 
 const (
 	replicas  = 3
-	natsToken = "the-token-of-the-fault-run"                    //nolint:gosec // Made up.
-	secret    = "the secret of the fault run, 32 bytes or more" //nolint:gosec // Made up.
+	natsToken = "the-token-of-the-fault-run"
+	secret    = "the secret of the fault run, 32 bytes or more"
 	operator  = "operator"
 
 	// patience is how long anything may take that has no budget of its own.

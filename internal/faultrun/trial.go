@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-const uploaders = 3
+const uploaders = 6
 
 // trial is one experiment on the fleet, with a history of its own.
 type trial struct {

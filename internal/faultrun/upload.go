@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"net/http"
 	"path"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -109,8 +110,8 @@ func (u *uploader) send(ctx context.Context, method, path string, body []byte, f
 	c := u.trial.fileCall(method, path, u.nextDoor())
 	c.body, c.trickle = body, u.trickle
 	c.header.Set("Tus-Resumable", "1.0.0")
-	for i := 0; i < len(fields); i += 2 {
-		c.header.Set(fields[i], fields[i+1])
+	for field := range slices.Chunk(fields, 2) {
+		c.header.Set(field[0], field[1])
 	}
 	return u.trial.send(ctx, c)
 }

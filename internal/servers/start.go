@@ -126,7 +126,7 @@ func PostgresProgram(name string) (string, error) {
 // StartPostgres starts a server with a password. Its collation is a language's, as
 // most are, and not the order of bytes.
 func (s *Set) StartPostgres() (*Process, error) {
-	const password = "the-password-of-the-test-server" //nolint:gosec // Made up.
+	const password = "the-password-of-the-test-server"
 	initdb, initErr := PostgresProgram("initdb")
 	program, findErr := PostgresProgram("postgres")
 	dir, dirErr := os.MkdirTemp(s.Dir, "postgres")
