@@ -69,8 +69,7 @@ func (g *gateway) getUsage(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	for _, d := range report.Days {
-		t := report.Total
-		report.Total = usage{t.Requests + d.Requests, t.RateLimited + d.RateLimited, t.Received + d.Received, t.Sent + d.Sent, t.LogsDropped + d.LogsDropped}
+		report.Total.add(d.usage)
 	}
 	writeJSON(w, http.StatusOK, report)
 	return nil

@@ -13,21 +13,21 @@ import (
 // logEntry is a request as its project's members see it. Its time is that of its end.
 type logEntry struct {
 	place      logPlace
-	Time       time.Time `json:"time"`
-	Status     int       `json:"status"`
-	DurationMS float64   `json:"duration_ms"`
-	Received   int64     `json:"bytes_received"`
-	Sent       int64     `json:"bytes_sent"`
-	RequestID  string    `json:"request_id"`
-	Plane      string    `json:"plane"`
-	Method     string    `json:"method"`
-	Route      string    `json:"route"`
-	Path       string    `json:"path,omitempty"`
-	Actor      string    `json:"actor,omitempty"`
-	Role       string    `json:"role,omitempty"`
-	Code       string    `json:"code,omitempty"`
-	Limit      string    `json:"limit,omitempty"`
-	ClientIP   string    `json:"client_ip,omitempty"`
+	Time       time.Time  `json:"time"`
+	Status     int        `json:"status"`
+	DurationMS float64    `json:"duration_ms"`
+	Received   int64      `json:"bytes_received"`
+	Sent       int64      `json:"bytes_sent"`
+	RequestID  string     `json:"request_id"`
+	Plane      string     `json:"plane"`
+	Method     string     `json:"method"`
+	Route      string     `json:"route"`
+	Path       string     `json:"path,omitempty"`
+	Actor      string     `json:"actor,omitempty"`
+	Role       string     `json:"role,omitempty"`
+	Code       string     `json:"code,omitempty"`
+	Limit      string     `json:"limit,omitempty"`
+	ClientIP   netip.Addr `json:"client_ip,omitzero"`
 }
 
 // logPlace orders the entries of all gateways. No two share one.
@@ -77,9 +77,7 @@ func readEntries(batch []byte, writer int64, each func(logEntry)) error {
 			place: logPlace{number(), writer}, Status: int(number()), DurationMS: float64(number()) / 1000, Received: number(), Sent: number(),
 			RequestID: text(), Plane: text(), Method: text(), Route: text(), Path: text(), Actor: text(), Role: text(), Code: text(), Limit: text(),
 		}
-		if address, known := netip.AddrFromSlice([]byte(text())); known {
-			e.ClientIP = address.String()
-		}
+		e.ClientIP, _ = netip.AddrFromSlice([]byte(text())) // It is empty if it was not known.
 		if damaged {
 			return errors.New("a batch of logs is damaged")
 		}

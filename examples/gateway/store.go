@@ -24,12 +24,14 @@ type store struct {
 	// writing queues this process's writers fairly. SQLite would have them poll, and
 	// on PostgreSQL they would each hold a connection while they waited for a lock.
 	writing chan struct{}
+	// searching is the turn of a long search of logs.
+	searching chan struct{}
 }
 
 func newStore(db *sql.DB, dialect sqlstore.Dialect, connections int) *store {
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-	return &store{db: db, dialect: dialect, writing: make(chan struct{}, 1)}
+	return &store{db: db, dialect: dialect, writing: make(chan struct{}, 1), searching: make(chan struct{}, 1)}
 }
 
 func (s *store) close() { _ = s.db.Close() } // Every change is durable already.

@@ -21,6 +21,10 @@ type usage struct {
 	LogsDropped int64 `json:"logs_dropped"`
 }
 
+func (u *usage) add(o usage) {
+	*u = usage{u.Requests + o.Requests, u.RateLimited + o.RateLimited, u.Received + o.Received, u.Sent + o.Sent, u.LogsDropped + o.LogsDropped}
+}
+
 type dailyUsage struct {
 	Project string `json:"project"`
 	Day     string `json:"day"`
