@@ -136,7 +136,22 @@ func TestBadBodiesAreRefusedAndChangeNothing(t *testing.T) {
 		{patch, `{"postgrest_url":"http://user:hunter2@127.0.0.1:1"}`, "invalid_field", `"postgrest_url"`},
 		{patch, `{"postgrest_url":3000}`, "invalid_field", `"postgrest_url"`},
 		{patch, `{"postgrest_url":","}`, "invalid_field", `"postgrest_url"`},
-		{"GET /v1/projects?cursor=forged", ``, "invalid_field", `"cursor"`},
+		{patch, `{"rate":0}`, "invalid_field", `"rate"`},
+		{patch, `{"rate":-1}`, "invalid_field", `"rate"`},
+		{patch, `{"rate":1e30}`, "invalid_field", `"rate"`},
+		{patch, `{"rate":1e999}`, "invalid_field", `"rate"`},
+		{patch, `{"rate":"5"}`, "invalid_field", `"rate"`},
+		{patch, `{"burst":0}`, "invalid_field", `"burst"`},
+		{patch, `{"burst":1.5}`, "invalid_field", `"burst"`},
+		{patch, `{"rate":0.0001,"burst":1000000}`, "invalid_field", `"burst"`},
+		{patch, `{"in_flight":0}`, "invalid_field", `"in_flight"`},
+		{patch, `{"in_flight":1000000001}`, "invalid_field", `"in_flight"`},
+		{patch, `{"burst":5,"storage_bytes":-1}`, "invalid_field", `"storage_bytes"`},
+		{patch, `{"storage_bytes":9007199254740993}`, "invalid_field", `"storage_bytes"`},
+		{patch, `{"inflight":1}`, "invalid_field", `"inflight"`},
+		{patch, `{"postgrest_url":"http://127.0.0.1:1/` + strings.Repeat("x", maxURL) + `"}`, "invalid_field", `"postgrest_url"`},
+		{"DELETE /v1/orgs/" + n.org + "/members/%FF", ``, "invalid_field", `"user"`},
+		{member + strings.Repeat("x", maxSubject), `{"role":"admin"}`, "invalid_field", `"user"`},
 	} {
 		method, path, _ := strings.Cut(c.route, " ")
 		a := send(t, method, p.management+path, c.body, as("olga"))

@@ -125,6 +125,7 @@ func (p *process) wait() int {
 type logLine struct {
 	Msg, Data, Management, NATS string
 	Route, Path, Code           string
+	RequestID                   string `json:"request_id"`
 	Status                      int
 }
 

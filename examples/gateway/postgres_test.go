@@ -24,11 +24,15 @@ var databases sync.Map
 
 func onPostgres() bool { return os.Getenv(builtVariable) != "" }
 
-// TestOnPostgreSQL runs the other tests again. There, start gives each gateway a database.
-func TestOnPostgreSQL(t *testing.T) {
+func needPostgres(t testing.TB) {
 	if os.Getenv(postgresVariable) == "" {
 		t.Skip("set " + postgresVariable + " to a server's URL, or run: go run ./internal/cmd/withservers go test ./...")
 	}
+}
+
+// TestOnPostgreSQL runs the other tests again. There, start gives each gateway a database.
+func TestOnPostgreSQL(t *testing.T) {
+	needPostgres(t)
 	again := exec.CommandContext(t.Context(), os.Args[0], "-test.skip", "^TestOnPostgreSQL$", "-test.timeout", "10m")
 	again.Env = append(os.Environ(), builtVariable+"="+executable)
 	out, err := again.CombinedOutput()
@@ -38,9 +42,15 @@ func TestOnPostgreSQL(t *testing.T) {
 // newState returns an empty state folder, which on PostgreSQL has a database too.
 func newState(t *testing.T) string {
 	dir := t.TempDir()
-	if !onPostgres() {
-		return dir
+	if onPostgres() {
+		databases.Store(dir, newDatabase(t))
 	}
+	return dir
+}
+
+// newDatabase returns the URL of an empty PostgreSQL database.
+func newDatabase(t testing.TB) string {
+	needPostgres(t)
 	u, err := url.Parse(os.Getenv(postgresVariable))
 	require.NoError(t, err)
 	server, err := sql.Open("pgx", u.String())
@@ -53,8 +63,7 @@ func newState(t *testing.T) string {
 		require.NoError(t, err)
 		require.NoError(t, server.Close())
 	})
-	databases.Store(dir, u.String())
-	return dir
+	return u.String()
 }
 
 // databaseSettings are those that a state folder's gateway needs to find its database.
