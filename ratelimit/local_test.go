@@ -97,3 +97,30 @@ func TestConcurrentCallersGetExactlyTheBurst(t *testing.T) {
 	callers.Wait()
 	assert.EqualValues(t, 1000, admitted.Load())
 }
+
+func TestASlowQuotasDebtShutsOutNoFasterOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, fast := ratelimit.NewLocalStore(ratelimit.LocalConfig{MaxBuckets: 1}), ratelimit.Quota{Rate: 10, Burst: 10}
+		for i := range 20_000 {
+			take(store, strconv.Itoa(i), hourly(1), 1)
+		}
+		for i := range 20 {
+			time.Sleep(time.Second)
+			assert.Equal(t, 10, take(store, strconv.Itoa(i), fast, 20), "one whose quota was raised")
+			time.Sleep(time.Second)
+			assert.Equal(t, 10, take(store, "newcomer "+strconv.Itoa(i), fast, 20), "one who never had the slow one")
+		}
+	})
+}
+
+func TestARaisedQuotaCreditsNoTimeTwice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := ratelimit.NewLocalStore(ratelimit.LocalConfig{})
+		take(store, "bob", hourly(1), 1)
+		time.Sleep(time.Hour)
+		assert.Equal(t, 1, take(store, "ann", hourly(1), 5))
+		time.Sleep(3 * time.Second)
+		assert.Equal(t, 3, take(store, "ann", ratelimit.Quota{Rate: 1, Burst: 100}, 100))
+		assert.Zero(t, take(store, "ann", ratelimit.Quota{Rate: 2, Burst: 100}, 100))
+	})
+}

@@ -47,9 +47,12 @@ func TestAChangedPlanAppliesAtOnce(t *testing.T) {
 		assert.Equal(t, 2, c.admitted(t, h, 10))
 
 		plan.Project = ratelimit.Quota{Rate: 10, Burst: 10}
-		c.get(t, h)
 		time.Sleep(time.Second)
-		assert.Equal(t, 10, c.admitted(t, h, 20))
+		assert.Equal(t, 10, c.admitted(t, h, 20), "though no request came meanwhile")
+
+		time.Sleep(time.Second)
+		plan.Project = hourly(5)
+		assert.Equal(t, 5, c.admitted(t, h, 20), "what had refilled is kept")
 	})
 }
 
@@ -87,4 +90,29 @@ func TestTheInFlightCap(t *testing.T) {
 			time.Sleep(time.Minute + time.Second)
 		}
 	})
+}
+
+func TestAFixedPlanThatCannotBeEnforcedIsRefused(t *testing.T) {
+	for want, plan := range map[string]ratelimit.Plan{
+		"in-flight": {InFlight: -1}, "the burst": {Actor: ratelimit.Quota{Rate: 1}}, "the rate": {Project: ratelimit.Quota{Burst: 1}},
+	} {
+		_, err := ratelimit.NewActorLimiter(ratelimit.ActorConfig{Plans: plan})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestAVisitorsShareOfASmallCap(t *testing.T) {
+	for _, caller := range []identity.Caller{anonKey("p1"), {Kind: identity.Visitor, Project: "p1"}} {
+		synctest.Test(t, func(t *testing.T) {
+			limiter := must(ratelimit.NewActorLimiter(ratelimit.ActorConfig{Name: "reports", Plans: ratelimit.Plan{InFlight: 120}}))
+			h := limiter.Wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) }))
+			office := client{"203.0.113.1", caller}
+			for range 100 {
+				go func() { assert.Equal(t, 1, office.admitted(t, h, 1)) }()
+			}
+			synctest.Wait()
+			assert.Contains(t, office.get(t, h).Problem.Message, "the reports-in-flight limit of 100")
+			time.Sleep(2 * time.Second)
+		})
+	}
 }

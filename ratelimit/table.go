@@ -2,6 +2,7 @@ package ratelimit
 
 import (
 	"container/heap"
+	"math/bits"
 	"sync"
 	"time"
 
@@ -14,22 +15,25 @@ const overflowBuckets = 4096
 //
 // A bucket's level is summed up by the time at which it will be full. An evicted
 // bucket leaves that time in the overflow slot of its key, and a new bucket starts
-// from that slot, so a debt is shared at worst and never forgotten.
+// from that slot, so a debt is shared at worst and never forgotten. Only quotas with
+// windows of like length share slots: a debt of a year would shut out a quota that
+// refills in a second.
 type table struct {
 	mu       sync.Mutex
 	epoch    time.Time
 	capacity int
 	buckets  map[uint64]*bucket
 	byFullAt bucketHeap
-	overflow [overflowBuckets]time.Duration
+	overflow [64]*[overflowBuckets]time.Duration // By the bit length of the window.
 }
 
 type bucket struct {
 	key     uint64
 	limiter *rate.Limiter
 	quota   Quota
-	fullAt  time.Duration // Since the table's epoch.
 	index   int
+
+	askedAt, fullAt time.Duration // Since the table's epoch.
 }
 
 func newTable(capacity int) *table {
@@ -47,7 +51,7 @@ func (t *table) take(key uint64, quota Quota) Decision {
 		heap.Fix(&t.byFullAt, b.index)
 		return decision
 	}
-	slot := &t.overflow[key%overflowBuckets]
+	slot := t.slot(key, quota)
 	b := t.newBucket(key, quota, *slot, now)
 	decision := t.charge(b, quota, now)
 	switch {
@@ -59,6 +63,14 @@ func (t *table) take(key uint64, quota Quota) Decision {
 		*slot = max(*slot, b.fullAt)
 	}
 	return decision
+}
+
+func (t *table) slot(key uint64, quota Quota) *time.Duration {
+	slots := &t.overflow[bits.Len64(uint64(quota.window()))] //nolint:gosec // It is not negative.
+	if *slots == nil {
+		*slots = new([overflowBuckets]time.Duration)
+	}
+	return &(*slots)[key%overflowBuckets]
 }
 
 func (t *table) newBucket(key uint64, quota Quota, fullAt, now time.Duration) *bucket {
@@ -73,13 +85,18 @@ func (t *table) newBucket(key uint64, quota Quota, fullAt, now time.Duration) *b
 func (t *table) charge(b *bucket, quota Quota, now time.Duration) Decision {
 	at := t.epoch.Add(now)
 	if b.quota != quota {
+		// It changed at some time since the last request, which counts at the better rate.
+		since := at
+		if quota.Rate >= b.quota.Rate {
+			since = t.epoch.Add(b.askedAt)
+		}
 		b.quota = quota
-		b.limiter.SetLimitAt(at, rate.Limit(quota.Rate))
-		b.limiter.SetBurstAt(at, quota.Burst)
+		b.limiter.SetLimitAt(since, rate.Limit(quota.Rate))
+		b.limiter.SetBurstAt(since, quota.Burst)
 	}
 	allowed := b.limiter.AllowN(at, 1)
 	tokens := b.limiter.TokensAt(at)
-	b.fullAt = now + quota.timeFor(float64(quota.Burst)-tokens)
+	b.askedAt, b.fullAt = now, now+quota.timeFor(float64(quota.Burst)-tokens)
 	if allowed {
 		return Decision{Allowed: true}
 	}
@@ -108,7 +125,7 @@ func (t *table) evictFullest() {
 	b := t.byFullAt[0]
 	heap.Pop(&t.byFullAt)
 	delete(t.buckets, b.key)
-	slot := &t.overflow[b.key%overflowBuckets]
+	slot := t.slot(b.key, b.quota)
 	*slot = max(*slot, b.fullAt)
 }
 
