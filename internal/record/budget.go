@@ -22,6 +22,7 @@ type budget struct {
 	activity atomic.Int64 // The last sign of life, as a duration since Start.
 	overdue  atomic.Bool
 	begun    atomic.Bool // Set before overdue is read, which the status is not.
+	ended    atomic.Bool // The stream is over, though its answer or hijack may be yet to come.
 }
 
 // Budget returns how long the handler has for its response headers, or 0.
@@ -79,7 +80,7 @@ func (rec *Record) answerBegins(now time.Time) {
 	b.late = rec.Expired()
 	rec.touch()
 	switch {
-	case b.late:
+	case b.late, b.ended.Load():
 		_ = rec.control().SetWriteDeadline(now.Add(writeGrace))
 	case !b.writeBy.IsZero():
 		_ = rec.control().SetWriteDeadline(now.Add(max(b.writeBy.Sub(now), 0) + writeGrace))

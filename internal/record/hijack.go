@@ -34,8 +34,11 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return conn, buffered, nil
 }
 
-// keepBudget restores a total budget, whose deadlines net/http clears on a hijack.
+// keepBudget restores the request's limit, whose deadlines net/http clears on a hijack.
 func (rec *Record) keepBudget(conn net.Conn) {
+	if rec.budget.ended.Load() {
+		_ = conn.Close()
+	}
 	if rec.budget.deadline.IsZero() {
 		return
 	}

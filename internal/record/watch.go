@@ -2,7 +2,6 @@ package record
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 )
@@ -37,12 +36,9 @@ func (rec *Record) Watch(parent context.Context, headers, idle time.Duration) (c
 	w.mu.Lock()
 	w.timer = time.AfterFunc(min(headers-rec.quiet(), idle), w.check)
 	w.mu.Unlock()
-	unhook := context.AfterFunc(ctx, func() {
-		// When the client has left, reads and writes fail by themselves.
-		if !errors.Is(context.Cause(ctx), context.Canceled) {
-			w.unblock()
-		}
-	})
+	// Also when the client seems to have left: it may have closed only its own half,
+	// and then a write to it can wait for ever.
+	unhook := context.AfterFunc(ctx, w.unblock)
 	return ctx, func() {
 		unhook()
 		w.stop(ctx.Err() == nil)
@@ -85,6 +81,7 @@ func (w *watch) unblock() {
 	if w.stopped {
 		return
 	}
+	w.rec.budget.ended.Store(true)
 	if conn := w.rec.writer.hijacked.Load(); conn != nil {
 		_ = conn.Close()
 		return
