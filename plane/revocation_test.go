@@ -28,7 +28,7 @@ type rights struct {
 
 type right struct {
 	gone, down, hung, panics bool
-	role                     string
+	role, project            string
 	expires                  time.Time
 }
 
@@ -50,7 +50,7 @@ func (s *rights) ask(ctx context.Context, gone error) (right, error) {
 
 func (s *rights) LookupKey(ctx context.Context, _ string) (auth.Key, error) {
 	r, err := s.ask(ctx, auth.ErrUnknownKey)
-	return auth.Key{ID: "k1", Project: "p1", Expires: r.expires}, err
+	return auth.Key{ID: "k1", Project: "p1" + r.project, Role: r.role, Expires: r.expires}, err
 }
 
 func (s *rights) LookupRole(ctx context.Context, _ string, _ auth.Scope) (string, error) {
@@ -77,20 +77,23 @@ func TestAStreamEndsWithItsCallersRight(t *testing.T) {
 		change   func(*rights)
 		from, to time.Duration
 	}{
-		"a revoked key":                 {"data", noticed(set(right{gone: true})), 0, second},
-		"a key in its grace":            {"data", noticed(inGrace), 5 * second, 6 * second},
-		"another key of the project":    {"data", noticed(set(right{})), never, never},
-		"a revoked key, with no notice": {"data", set(right{gone: true}), 0, 30 * second},
-		"a key store that stays down":   {"data", set(right{down: true}), 14 * second, 31 * second},
-		"a key store that hangs":        {"data", set(right{hung: true}), 14 * second, 35 * second},
-		"a key store that comes back":   {"data", blip, never, never},
-		"a key store that panics":       {"data", noticed(set(right{panics: true})), 0, second},
-		"a removed member":              {"management", set(right{gone: true}), 0, second},
-		"a member with another role":    {"management", set(right{role: "-no-more"}), 0, second},
-		"a role store that stays down":  {"management", set(right{down: true}), 29 * second, 30 * second},
-		"a role store that hangs":       {"management", set(right{hung: true}), 29 * second, 30 * second},
-		"a role store that comes back":  {"management", blip, never, never},
-		"a role store that panics":      {"management", set(right{panics: true}), 0, second},
+		"a revoked key":                    {"data", noticed(set(right{gone: true})), 0, second},
+		"a key in its grace":               {"data", noticed(inGrace), 5 * second, 6 * second},
+		"another key of the project":       {"data", noticed(set(right{})), never, never},
+		"a revoked key, with no notice":    {"data", set(right{gone: true}), 0, 17 * second},
+		"a key with another role":          {"data", noticed(set(right{role: "reporter"})), 0, second},
+		"a key moved to another project":   {"data", noticed(set(right{project: "-no-more"})), 0, second},
+		"a notice while the store is down": {"data", noticed(blip), 0, second},
+		"a key store that stays down":      {"data", set(right{down: true}), 14 * second, 31 * second},
+		"a key store that hangs":           {"data", set(right{hung: true}), 14 * second, 35 * second},
+		"a key store that comes back":      {"data", blip, never, never},
+		"a key store that panics":          {"data", noticed(set(right{panics: true})), 0, second},
+		"a removed member":                 {"management", set(right{gone: true}), 0, second},
+		"a member with another role":       {"management", set(right{role: "-no-more"}), 0, second},
+		"a role store that stays down":     {"management", set(right{down: true}), 29 * second, 30 * second},
+		"a role store that hangs":          {"management", set(right{hung: true}), 29 * second, 30 * second},
+		"a role store that comes back":     {"management", blip, never, never},
+		"a role store that panics":         {"management", set(right{panics: true}), 0, second},
 	} {
 		for _, kind := range []middleware.Kind{middleware.Stream, middleware.SSE, middleware.WebSocket} {
 			t.Run(name+"/"+kind.String(), func(t *testing.T) {
@@ -163,4 +166,20 @@ func openStream(t *testing.T, store *rights, name string, kind middleware.Kind) 
 	default:
 	}
 	return ended, hangUp
+}
+
+func TestWithNoNoticeAStreamOutlivesItsKeyByAtMost17Seconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &rights{}
+		store.answer.Store(&right{})
+		store.cache = auth.NewKeyCache(store, auth.KeyCacheConfig{})
+		ended, hangUp := openStream(t, store, "data", middleware.SSE)
+		defer hangUp()
+		store.answer.Store(&right{gone: true}) // Just after it was asked, which is the worst time.
+		select {
+		case <-ended:
+		case <-time.After(17*time.Second + time.Millisecond):
+			t.Error("the stream is still open")
+		}
+	})
 }

@@ -55,7 +55,8 @@ type DataConfig struct {
 // "authenticated". A key of any other role keeps it.
 //
 // On a streaming route the key is looked up again each second, and the request ends
-// when that fails. So [KeyCache.Invalidate] also ends a revoked key's open streams.
+// when that fails, or gives another role or project. So [KeyCache.Invalidate] also
+// ends a revoked key's open streams. A stream without a key is not checked again.
 func Data(cfg DataConfig) (func(http.Handler) http.Handler, error) {
 	var faults []error
 	if cfg.Keys == nil {
@@ -79,15 +80,19 @@ func Data(cfg DataConfig) (func(http.Handler) http.Handler, error) {
 	return func(next http.Handler) http.Handler {
 		return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
 			r = takeProtocolToken(rec, r)
-			key, err := cfg.presentedKey(rec, r)
+			var key Key
+			presented, err := cfg.presentedKey(rec, r)
+			if err == nil && presented != "" {
+				key, err = cfg.lookup(r.Context(), presented)
+			}
 			if err == nil {
-				rec.Caller, err = cfg.caller(rec, r, key)
+				rec.Caller, err = cfg.caller(rec, r, presented, key)
 			}
 			switch {
 			case err != nil:
 				refuse(w, r, err)
-			case key != "" && rec.Route.Streams:
-				serveWhile(cfg.keyStands(key), next, w, r)
+			case presented != "" && rec.Route.Streams:
+				serveWhile(cfg.keyStands(presented, key), next, w, r)
 			default:
 				next.ServeHTTP(w, r)
 			}
@@ -96,16 +101,12 @@ func Data(cfg DataConfig) (func(http.Handler) http.Handler, error) {
 }
 
 // caller also returns the key's holder with a refusal of their token, for the log.
-func (cfg *DataConfig) caller(rec *record.Record, r *http.Request, presented string) (identity.Caller, error) {
+func (cfg *DataConfig) caller(rec *record.Record, r *http.Request, presented string, key Key) (identity.Caller, error) {
 	switch {
 	case presented == "" && cfg.Rule == KeyRequired:
 		return identity.Caller{}, unauthorized("missing_key", "Send the project's API key in the apikey header.")
 	case presented == "":
 		return cfg.visitor(r)
-	}
-	key, err := cfg.lookup(r.Context(), presented)
-	if err != nil {
-		return identity.Caller{}, err
 	}
 	holder := identity.Caller{Kind: identity.Key, ID: key.ID, Project: key.Project, Role: key.Role, KeyID: key.ID}
 	token, err := bearer(r)

@@ -16,11 +16,12 @@ func serveWhile(stands func(context.Context) error, next http.Handler, w http.Re
 	next.ServeHTTP(w, r.WithContext(ctx))
 }
 
-// keyStands leaves doubt to the cache: a stream lasts as long as a new one would be let in.
-func (cfg *DataConfig) keyStands(presented string) func(context.Context) error {
+// keyStands leaves doubt to the cache: a stream lasts as long as a new one would be let in,
+// with the same role in the same project.
+func (cfg *DataConfig) keyStands(presented string, was Key) func(context.Context) error {
 	return func(ctx context.Context) error {
 		cfg.Keys.(*KeyCache).refreshEarly(ctx, presented)
-		if _, err := cfg.lookup(ctx, presented); err != nil {
+		if key, err := cfg.lookup(ctx, presented); err != nil || key.Role != was.Role || key.Project != was.Project {
 			return errors.Join(record.ErrRevoked, err)
 		}
 		return nil
