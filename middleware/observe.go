@@ -13,9 +13,11 @@ import (
 type Finished struct {
 	Outcome
 	identity.Info
-	// Path is decoded, and cut at 1024 bytes. It is empty if the route declares it secret.
+	// Path is decoded, and cut at 1024 bytes, so it may hold any byte and need not be
+	// UTF-8. It is empty if the route declares it secret, or none matched on a plane.
 	Path string
-	// Traffic is the same value that [TrafficOf] gave while the request ran.
+	// Traffic is the same value that [TrafficOf] gave while the request ran. It keeps
+	// the whole request in memory, so clear it in a Finished that is queued.
 	Traffic Traffic
 }
 

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -22,17 +23,39 @@ func loggedPath(rec *record.Record) string {
 }
 
 // withoutCredentials is for text that the client chose. A user's token is not among
-// the record's secrets, since backends get it.
+// the record's secrets, since backends get it, and nor is anything of a request that was
+// refused before authentication. Of other requests, an unchecked header hides nothing.
 func withoutCredentials(text string, rec *record.Record) string {
 	var room [4]string
 	secrets := append(room[:0], rec.Secrets...)
-	if rec.Caller.Kind == identity.User {
-		for _, value := range rec.Request().Header["Authorization"] {
-			secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
+	switch header := rec.Request().Header; {
+	case rec.Caller.Kind == "" && rec.Code != "":
+		secrets = appendCredentials(secrets, header)
+	case rec.Caller.Kind == identity.User:
+		for _, value := range header["Authorization"] {
+			secrets = append(secrets, lastWord(value))
+		}
+		previous := ""
+		for element := range httptext.Elements(header["Sec-Websocket-Protocol"]) {
+			if rec.Route.WebSocket && strings.EqualFold(previous, "bearer") {
+				secrets = append(secrets, element)
+			}
+			previous = element
 		}
 	}
 	return redact(text, secrets)
 }
+
+func appendCredentials(secrets []string, h http.Header) []string {
+	for _, name := range [...]string{"Authorization", "Apikey", "X-Api-Key", "Sec-Websocket-Protocol"} {
+		for element := range httptext.Elements(h[name]) {
+			secrets = append(secrets, lastWord(element))
+		}
+	}
+	return secrets
+}
+
+func lastWord(text string) string { return text[strings.LastIndexByte(text, ' ')+1:] }
 
 // errorText guards against an error that quotes its request: a store's may hold
 // the key, a verifier's the token, and an HTTP client's the whole URL.
@@ -43,11 +66,7 @@ func errorText(err error, rec *record.Record) string {
 		secrets = append(secrets, urlpath.Escaped(r.URL), r.URL.Path)
 		secrets = append(secrets, strings.Split(r.URL.Path, "/")...)
 	}
-	for _, name := range [...]string{"Authorization", "Apikey", "X-Api-Key", "Sec-Websocket-Protocol"} {
-		for element := range httptext.Elements(r.Header[name]) {
-			secrets = append(secrets, element[strings.LastIndexByte(element, ' ')+1:])
-		}
-	}
+	secrets = appendCredentials(secrets, r.Header)
 	for _, cookie := range r.Cookies() {
 		secrets = append(secrets, cookie.Value)
 	}

@@ -25,6 +25,8 @@ func TestTheObserverSeesEachRequestOnceAndNoCredential(t *testing.T) {
 	secret.SecretPath = true
 	g := start(t, setup{groups: []plane.Group{
 		secret,
+		ofKind(middleware.WebSocket, keyed("/ws/", ok)),
+		public("/public/", ok),
 		keyed("/panic", func(http.ResponseWriter, *http.Request) { panic("a bug") }),
 		keyed("/echo/", func(w http.ResponseWriter, r *http.Request) {
 			_, _ = w.Write(must(io.ReadAll(r.Body))[:2])
@@ -57,6 +59,9 @@ func TestTheObserverSeesEachRequestOnceAndNoCredential(t *testing.T) {
 		{"/secret/link", "", "r4", summary{"", "p1", "k1", "r4", 200}},
 		{"/panic", "", "r5", summary{"/panic", "p1", "k1", "r5", 500}},
 		{"/nowhere", "", "r6", summary{"", "", "", "r6", 404}},
+		{"/nowhere", "", anonKey, summary{"", "", "", "[redacted]", 404}},
+		{"/nowhere", userToken, userToken, summary{"", "", "", "[redacted]", 404}},
+		{"/public/by-ann-only", "by-ann-only", "r9", summary{"/public/by-ann-only", "", "", "r9", 200}},
 	} {
 		header := []string{"apikey", anonKey, "X-Request-Id", tc.id}
 		if tc.token != "" {
@@ -65,6 +70,9 @@ func TestTheObserverSeesEachRequestOnceAndNoCredential(t *testing.T) {
 		g.do("POST", tc.path, strings.NewReader("body"), header...)
 		want = append(want, tc.summary)
 	}
+	g.do("GET", "/ws/chat-room/"+userToken, nil,
+		"apikey", anonKey, "X-Request-Id", "r10", "Sec-WebSocket-Protocol", "chat-room, bearer, "+userToken)
+	want = append(want, summary{"/ws/chat-room/[redacted]", "p1", "ann", "r10", 200})
 	g.stop()
 	for _, f := range seen.all() {
 		got = append(got, summary{f.Path, f.Caller.Project, f.Caller.ID, f.RequestID, f.Status})
