@@ -15,10 +15,13 @@ import (
 
 // BalancerConfig configures a [Balancer].
 type BalancerConfig struct {
-	// Targets are instances of one HTTP backend. Each has its own breaker.
+	// Targets are instances of one HTTP backend. Each has its own breaker. Of
+	// several with one Name, the first counts. A target's Prepare runs each time that
+	// it is offered a request.
 	Targets []*Target
 	// HealthPath, if set, turns active checks on. It is a path such as "/health",
-	// which follows each target's own, and must answer a GET with 2xx.
+	// which follows each target's own, and must answer a GET with 2xx. A check does
+	// not pass through [Target.Prepare], so the path must need no credentials.
 	HealthPath string
 	// HealthEvery is the time between checks, and that which each may take. The
 	// default is 2 s.
@@ -45,6 +48,7 @@ type instance struct {
 	target   *Target
 	inFlight atomic.Int64
 	sick     atomic.Bool
+	lastTurn atomic.Uint64 // The balancer's turn when it was last offered a request.
 }
 
 // NewBalancer starts the health checks, if there are any. Close stops them.
@@ -108,25 +112,20 @@ func (b *Balancer) Statuses() []UpstreamStatus {
 type candidate struct {
 	*instance
 	load int64
+	turn uint64
 }
 
-// rank appends the upstreams, best first. Equals take turns, and the turn is counted
-// among them alone, so that no neighbour gets the share of one that is sick.
+// rank appends the upstreams, best first. Of equals, the one that has waited longest
+// comes first, so that no neighbour gets the whole share of one that is down.
 func (b *Balancer) rank(ranked []candidate) []candidate {
 	const sickLoad = 1 << 40
 	for _, i := range b.instances {
-		c := candidate{i, i.inFlight.Load()}
+		c := candidate{i, i.inFlight.Load(), i.lastTurn.Load()}
 		if i.sick.Load() {
 			c.load += sickLoad
 		}
 		ranked = append(ranked, c)
 	}
-	slices.SortStableFunc(ranked, func(a, b candidate) int { return cmp.Compare(a.load, b.load) })
-	equals := uint64(1)
-	for equals < uint64(len(ranked)) && ranked[equals].load == ranked[0].load {
-		equals++
-	}
-	first := b.turn.Add(1) % equals
-	ranked[0], ranked[first] = ranked[first], ranked[0]
+	slices.SortStableFunc(ranked, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.load, b.load), cmp.Compare(a.turn, b.turn)) })
 	return ranked
 }

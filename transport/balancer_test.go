@@ -201,3 +201,70 @@ func TestNewBalancerRefuses(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestTheOthersShareTheWorkOfOneThatIsDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, _, up := startBalanced(t, "", "a", "b", "c")
+		up[0].down.Store(true)
+		assert.Equal(t, map[string]int{"b": 15, "c": 15}, g.spread(t, 30))
+	})
+}
+
+func TestTheBreakerThatClosesFirstGivesRetryAfter(t *testing.T) {
+	for first := range 2 {
+		synctest.Test(t, func(t *testing.T) {
+			g, _, up := startBalanced(t, "", "a", "b")
+			up[first].down.Store(true)
+			g.spread(t, 12)
+			time.Sleep(20 * time.Second)
+			up[1-first].down.Store(true)
+			for range 5 {
+				assert.Equal(t, "not_delivered", g.do(t, "GET", "/", nil).Problem.Code, "since one was tried")
+			}
+			begun := time.Now()
+			assert.Equal(t, "10", g.do(t, "GET", "/", nil).Header.Get("Retry-After"))
+			assert.Zero(t, time.Since(begun), "with no backoff")
+		})
+	}
+}
+
+func TestAnUpstreamThatIsNamedTwiceCountsOnce(t *testing.T) {
+	balancer, err := transport.NewBalancer(transport.BalancerConfig{Targets: []*transport.Target{
+		newTarget(t, transport.PoolConfig{}, "http://a.test"), newTarget(t, transport.PoolConfig{}, "HTTP://A.test:80/"),
+	}})
+	require.NoError(t, err)
+	assert.Len(t, balancer.Statuses(), 1)
+}
+
+func TestAnOddAnswerToAHealthCheckFailsIt(t *testing.T) {
+	for name, answer := range map[string]roundTripper{
+		"nothing": func(*http.Request) (*http.Response, error) { return nil, nil }, //nolint:nilnil // That is the fault.
+		"silence": func(r *http.Request) (*http.Response, error) {
+			<-r.Context().Done()
+			return nil, r.Context().Err()
+		},
+		"a redirect with no body": func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusFound}, nil
+		},
+		"another protocol": func(*http.Request) (*http.Response, error) {
+			conn, _ := net.Pipe()
+			return &http.Response{StatusCode: http.StatusSwitchingProtocols, Body: conn}, nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var log testkit.Log
+				target := newTarget(t, transport.PoolConfig{}, "http://a.test")
+				target.Transport = answer
+				balancer, err := transport.NewBalancer(transport.BalancerConfig{
+					Targets: []*transport.Target{target}, HealthPath: "/health", Logger: log.Logger(),
+				})
+				require.NoError(t, err)
+				time.Sleep(7 * time.Second)
+				balancer.Close()
+				assert.False(t, balancer.Statuses()[0].Healthy)
+				assert.Len(t, log.Entries("upstream is unhealthy"), 1)
+			})
+		})
+	}
+}

@@ -1,8 +1,10 @@
 package transport_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 
@@ -59,4 +61,42 @@ func ExampleResolverFunc() {
 	// Output:
 	// acme.example.com 200
 	// other.example.com 503
+}
+
+// A request that provably did not reach one upstream goes to the next.
+func ExampleBalancer() {
+	pool := transport.NewPool(transport.PoolConfig{})
+	defer pool.Close()
+	var targets []*transport.Target
+	for _, name := range []string{"first", "second", "third"} {
+		upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, name) }))
+		defer upstream.Close()
+		target, err := pool.Target(upstream.URL)
+		if err != nil {
+			panic(err)
+		}
+		targets = append(targets, target)
+	}
+	// The second stands for one that is down: its pool cannot connect.
+	targets[1].Transport = transport.NewPool(transport.PoolConfig{
+		Dial: func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("connection refused") },
+	})
+
+	balancer, err := transport.NewBalancer(transport.BalancerConfig{Targets: targets})
+	if err != nil {
+		panic(err)
+	}
+	defer balancer.Close()
+	handler := transport.NewProxy(transport.Config{}).To(balancer)
+
+	for range 4 {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest("GET", "/", nil))
+		fmt.Print(w.Body)
+	}
+	// Output:
+	// first
+	// third
+	// first
+	// third
 }

@@ -15,6 +15,7 @@ func (c *call) balance(b *Balancer) error {
 	var refusal error
 	for round := 1; ; round++ {
 		for _, next := range b.rank(room[:0]) {
+			next.lastTurn.Store(b.turn.Add(1))
 			err := c.offer(next.instance, slices.Contains(failed, next.instance))
 			if open, isOpen := errors.AsType[*breaker.OpenError](err); isOpen {
 				if earlier, wasOpen := errors.AsType[*breaker.OpenError](refusal); refusal == nil || wasOpen && open.RetryAfter < earlier.RetryAfter {

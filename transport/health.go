@@ -3,6 +3,7 @@ package transport
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -64,8 +65,14 @@ func (h *healthCheck) ask(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if reply == nil {
+		return errors.New("the RoundTripper gave neither a reply nor an error")
+	}
 	if reply.Body != nil {
-		_, _ = io.CopyN(io.Discard, reply.Body, 64<<10) // Read to its end, it leaves the connection usable.
+		// Read to its end, a body leaves the connection usable. After a 101 no context ends it.
+		if reply.StatusCode != http.StatusSwitchingProtocols {
+			_, _ = io.CopyN(io.Discard, reply.Body, 64<<10)
+		}
 		_ = reply.Body.Close()
 	}
 	if reply.StatusCode/100 != 2 {
