@@ -146,6 +146,12 @@ type wire struct {
 	answer func() answer
 }
 
+func (w wire) bring(t *testing.T, text string) {
+	t.Helper()
+	_, err := io.WriteString(w, text)
+	require.NoError(t, err)
+}
+
 // begin sends a request's headers, and no more. A negative length means chunked.
 func (c client) begin(method, target string, length int, header ...string) wire {
 	req := c.request(method, target, "", header...)

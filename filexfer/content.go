@@ -46,6 +46,13 @@ func (c *content) close() error {
 	return c.err
 }
 
+// rest lets go of the open blob, which is a file or a connection, until the next read.
+func (c *content) rest() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closeBlob()
+}
+
 func (c *content) closeBlob() {
 	if c.blob != nil {
 		_ = c.blob.Close() // It was only read.

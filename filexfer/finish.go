@@ -97,7 +97,7 @@ func (c *class) finish(ctx context.Context, u *upload) (*upload, error) {
 		return u, err
 	}
 	if u.Untidy {
-		_ = c.tidy(ctx, u.id) // The record stays due until the sweeper has done it.
+		c.tidyBriefly(ctx, u.id)
 	}
 	return u, u.outcome()
 }

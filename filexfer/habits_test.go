@@ -121,3 +121,18 @@ func Test002c_ABrowsersWrongOrEmptyTypeIsIgnored(t *testing.T) {
 		})
 	}
 }
+
+func TestARequestAtTheWrongEndpointIsToldTheRightOne(t *testing.T) {
+	c := onLoopback(t)
+	for _, length := range [][]string{{"Upload-Length", "100"}, {"Upload-Defer-Length", "1"}} {
+		c.tus("POST", "/objects", "", length...).refuses(400, "bad_upload_request", "/v1/files/blobs/uploads")
+	}
+	assert.Empty(t, c.list())
+	c.do("POST", "/uploads", "a file").refuses(412, "tus_version", "Tus-Resumable", "/objects")
+}
+
+func TestARefusalSaysWhatToDoInPlainWords(t *testing.T) {
+	c := onLoopback(t).in("documents")
+	c.do("POST", "/objects", pdf).refuses(400, "bad_metadata", "Upload-Metadata", "?filename=")
+	c.as("anon").get("/objects").refuses(403, "forbidden", "may not list files")
+}

@@ -58,6 +58,7 @@ func (c *class) inspect(ctx context.Context, u *upload, thorough bool) (found fi
 	if c.Scanner == nil {
 		return found, nil
 	}
+	content.rest() // Thousands may wait here.
 	select {
 	case c.finishers.scans <- struct{}{}:
 		defer func() { <-c.finishers.scans }()

@@ -99,7 +99,7 @@ func decodeBase64(text string) ([]byte, error) {
 func (c *Contract) checkMetadata(m metadata) error {
 	for _, name := range c.RequiredMetadata {
 		if *m.field(name) == "" {
-			return badMetadata("A file of this class needs a %s.", name)
+			return badMetadata("A file of this class needs a %[1]s. Give it in Upload-Metadata, or to /objects as ?%[1]s= or a form's field.", name)
 		}
 	}
 	return nil

@@ -50,6 +50,10 @@ func (c *class) parseOneShot(r *http.Request, m *metadata) (chunk, *form, error)
 	if err != nil {
 		return chunk, nil, err
 	}
+	// A tus creation has none of the file, or only its start, which must not become an object.
+	if r.Header.Get("Tus-Resumable") != "" && r.Header.Get("Upload-Length")+r.Header.Get("Upload-Defer-Length") != "" {
+		return chunk, nil, badRequest("This route takes a whole file. The endpoint for tus is %s/uploads.", c.path)
+	}
 	if *m, err = requestMetadata(r); err != nil {
 		return chunk, nil, err
 	}

@@ -87,7 +87,11 @@ func Test001a_AStoreThatIsDownGivesAPublishedStatusOnEveryRoute(t *testing.T) {
 		"POST /objects/" + id + "/links", "DELETE /objects/" + id + "/links/" + l.ID, "GET " + l.URL,
 	} {
 		method, target, _ := strings.Cut(route, " ")
-		a := c.do(method, target, "x", append(patching(0), "Upload-Length", "5")...)
+		var header []string
+		if strings.HasPrefix(target, "/uploads") {
+			header = append(patching(0), "Upload-Length", "5")
+		}
+		a := c.do(method, target, "x", header...)
 		a.refuses(503, "store_unavailable").has("Retry-After", "1", "Cache-Control", "no-store")
 		assert.NotContains(t, a.Body, "db.internal")
 	}

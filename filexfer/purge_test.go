@@ -153,7 +153,7 @@ func TestPurgeFencesWriters(t *testing.T) {
 				require.NoError(t, purger.Purge(t.Context(), "p"))
 				for _, w := range writers {
 					if where == "elsewhere" {
-						fmt.Fprint(w, "abcdef")
+						w.bring(t, "abcdef")
 					}
 					w.answer().is(410)
 				}
@@ -169,7 +169,7 @@ func TestWhatAFencedWriterLeavesAfterAPurgeIsSwept(t *testing.T) {
 		pass(time.Second)
 		require.NoError(t, newSite(t, []func(*site){sharing(c)}).service.Purge(t.Context(), "p"))
 		c.failOnce("before commit") // So the writer cannot know that its blob is unwanted.
-		fmt.Fprint(w, "abc")
+		w.bring(t, "abc")
 		w.answer().is(503)
 		require.Len(t, c.blobs(), 1)
 		pass(2 * time.Minute)

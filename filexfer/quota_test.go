@@ -241,3 +241,51 @@ func TestAWriterThatLosesTheRoomAheadStillGetsWhatItNeeds(t *testing.T) {
 	c.patch(id, 0, strings.Repeat("x", size), "Transfer-Encoding", "chunked").is(204).at(size)
 	c.holds(limit)
 }
+
+// A dropped connection to a database or a billing service gives an error that wraps io.EOF.
+func Test003f_AFaultThatWrapsEOFIsNotTheEndOfTheFile(t *testing.T) {
+	content := strings.Repeat("x", 768<<10)
+	for _, point := range []string{"limit", "put record"} {
+		for name, send := range map[string]func(c client) answer{
+			"raw":  func(c client) answer { return c.do("POST", "/objects", content, "Transfer-Encoding", "chunked") },
+			"form": func(c client) answer { return c.submit(file("a", content)) },
+			"PATCH": func(c client) answer {
+				return c.patch(c.create(-1), 0, content, "Transfer-Encoding", "chunked")
+			},
+		} {
+			t.Run(point+", "+name, func(t *testing.T) {
+				inBubble(t, func(t *testing.T, c client) {
+					c.on(point, func() error {
+						if c.service.Stats().BytesReceived < int64(len(content)) {
+							return nil
+						}
+						c.hooks.Delete(point)
+						return fmt.Errorf("read the answer: %w", io.EOF)
+					})
+					send(c).refuses(503, "store_unavailable")
+					assert.Empty(t, c.list())
+					c.holds(0)
+				}, planOf(1<<30).applies)
+			})
+		}
+	}
+}
+
+func TestEachFileCountsForAtLeastMinReserved(t *testing.T) {
+	c := onLoopback(t, planOf(25).applies, func(s *site) { s.MinReserved = 10 })
+	large := c.store("twelve ", "bytes")
+	for _, content := range []string{"", "a"} {
+		c.byEachRoute(content, nil, func(_ *testing.T, c client, last answer) {
+			c.serves(last.is(201, 204).id(), content)
+			c.holds(22)
+			c.do("POST", "/objects", "").refuses(413, overQuota)
+			c.tus("POST", "/uploads", "", "Upload-Defer-Length", "1", "Idempotency-Key", "k").refuses(413, overQuota)
+			c.do("DELETE", "/objects/"+last.id(), "").is(204)
+		})
+	}
+	deferred := c.create(-1)
+	c.patch(deferred, 0, "fourteen bytes", "Transfer-Encoding", "chunked").refuses(413, overQuota)
+	c.patch(deferred, 0, "thirteen byte", "Transfer-Encoding", "chunked").is(204)
+	c.do("DELETE", "/objects/"+large, "").is(204)
+	c.holds(13)
+}

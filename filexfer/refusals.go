@@ -46,6 +46,9 @@ func badContentType(message string) error {
 }
 
 func forbidden(action Action) error {
+	if action == ListOwn {
+		action = "list"
+	}
 	return problem.New(http.StatusForbidden, "forbidden", fmt.Sprintf("This caller may not %s files here.", action))
 }
 

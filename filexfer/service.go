@@ -32,6 +32,9 @@ type Config struct {
 	// If it is nil or gives a negative number there is no limit. An error gives 503.
 	// It is asked only when an upload needs more than it has reserved.
 	StorageLimit func(ctx context.Context, project string) (int64, error)
+	// MinReserved is the least that one upload or object counts towards that limit, as a
+	// file does on a disk. Without it, the limit does not bound the number of small files.
+	MinReserved int64
 	// ProjectClosed, if set, reports whether a project is being deleted, or has been.
 	// Its links and public objects then give 404, and it can create no upload. An
 	// error gives 503. It is asked on each such request, so it should be quick.

@@ -2,7 +2,6 @@ package filexfer_test
 
 import (
 	"context"
-	"fmt"
 	"testing"
 	"time"
 
@@ -32,7 +31,7 @@ func TestStatsCountEachEventOnce(t *testing.T) {
 		w := c.begin("POST", "/objects", 1)
 		pass(time.Second)
 		assert.EqualValues(t, 1, c.service.Stats().ActiveWriters)
-		fmt.Fprint(w, "x")
+		w.bring(t, "x")
 		w.answer().is(201)
 		pass(48 * time.Hour)
 		assert.Equal(t, filexfer.Stats{

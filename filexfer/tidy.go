@@ -40,8 +40,16 @@ func (c *core) remove(ctx context.Context, u *upload, final state) error {
 		return err
 	}
 	c.writers.handOver(ctx, u.id)
-	_ = c.tidy(ctx, u.id) // The record stays due until the sweeper has done it.
+	c.tidyBriefly(ctx, u.id)
 	return nil
+}
+
+// tidyBriefly is tidy while a client waits, whose budget a file of many segments could
+// outlast. The record stays due until the sweeper has done the rest.
+func (c *core) tidyBriefly(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_ = c.tidy(ctx, id)
 }
 
 // discard undoes an upload whose id its client never learned. If a store is down,

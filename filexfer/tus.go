@@ -18,7 +18,8 @@ func tus(next handler) handler {
 		w.Header().Set("Tus-Resumable", tusVersion)
 		if r.Header.Get("Tus-Resumable") != tusVersion {
 			w.Header().Set("Tus-Version", tusVersion)
-			return problem.New(http.StatusPreconditionFailed, "tus_version", "Send the header Tus-Resumable: "+tusVersion+".")
+			return problem.New(http.StatusPreconditionFailed, "tus_version",
+				"Send the header Tus-Resumable: "+tusVersion+". Without tus, POST the whole file to the class's /objects.")
 		}
 		return next(w, r)
 	}

@@ -46,6 +46,8 @@ type upload struct {
 	Writing bool  `json:"writing,omitempty"`
 	// Claim is the offset up to which that writer has reserved storage, while there is no Size.
 	Claim int64 `json:"claim,omitempty"`
+	// MinReserved is the configuration's, as it was at the creation.
+	MinReserved int64 `json:"min_reserved,omitempty"`
 	// Untidy means that there may be blobs to delete.
 	Untidy bool `json:"untidy,omitempty"`
 
@@ -106,11 +108,11 @@ func (u *upload) reserved() int64 {
 	case u.ended():
 		return 0
 	case u.Size != nil:
-		return *u.Size
+		return max(*u.Size, u.MinReserved)
 	case u.Writing:
-		return max(u.Offset, u.Claim)
+		return max(u.Offset, u.Claim, u.MinReserved)
 	}
-	return u.Offset
+	return max(u.Offset, u.MinReserved)
 }
 
 func (u *upload) availability() string {

@@ -97,6 +97,9 @@ func (c *class) receive(ctx context.Context, u *upload, chunk chunk) (*upload, e
 		if position += int64(n); position > allowed {
 			u, allowed, err = c.grow(ctx, u, position, last)
 		}
+		if errors.Is(err, io.EOF) { // From a dropped connection. The intake would take it for the file's end.
+			return problem.Unavailable(errors.New(err.Error()))
+		}
 		return err
 	}
 
