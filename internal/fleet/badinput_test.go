@@ -119,9 +119,9 @@ func TestAnUnusableCertificateStopsTheStart(t *testing.T) {
 // awkward has every character that a URL must escape.
 const awkward = "hunter/hunter@hunter#hunter%hunter?hunter,hunter:hunter hunter"
 
-func withUser(t *testing.T, address, user, password string) string {
+func withAwkwardPassword(t *testing.T, address, user string) string {
 	u := parseURL(t, address)
-	u.User = url.UserPassword(user, password)
+	u.User = url.UserPassword(user, awkward)
 	return strings.ReplaceAll(u.String(), ",", "%2C")
 }
 
@@ -135,20 +135,20 @@ func TestAServerThatRefusesStopsTheStart(t *testing.T) {
 		down = append(down, deadAddress(t))
 	}
 	for _, c := range []badStart{
-		bad("--database-url", withUser(t, db, "postgres", awkward), "password authentication failed"),
+		bad("--database-url", withAwkwardPassword(t, db, "postgres"), "password authentication failed"),
 		bad("--database-url", strings.Replace(db, "?", "missing?", 1), "does not exist"),
 		bad("--database-url", "postgres://user:hunter#hunter@"+deadAddress(t)+"/db", "failed to connect"),
 		bad("--database-url", frozenDB, "timeout"),
-		bad("--redis-url", withUser(t, servers.Redis(t), "nobody", awkward), "password"),
-		bad("--redis-url", withUser(t, "redis://"+servers.RedisCluster(t)[0], "nobody", awkward), "password"),
+		bad("--redis-url", withAwkwardPassword(t, servers.Redis(t), "nobody"), "password"),
+		bad("--redis-url", withAwkwardPassword(t, "redis://"+servers.RedisCluster(t)[0], "nobody"), "password"),
 		bad("--s3-url", bucket, "credentials are wrong", "AWS_SECRET_ACCESS_KEY="+awkward),
 		bad("--s3-url", bucket, "credentials are wrong", "AWS_ACCESS_KEY_ID=nobody"),
 		bad("--s3-url", bucket+"missing", "does not exist"),
 		bad("--s3-url", "http://"+deadAddress(t)+"/bucket", ""),
 		bad("--nats-token", awkward, "authorization violation", "--nats-url", bus),
 		bad("--nats-token", awkward, "authorization violation", "--nats-url", strings.Join(append(down, bus), ",")),
-		bad("--nats-url", withUser(t, bus, "user", awkward), "Authorization"),
-		bad("--nats-url", withUser(t, "nats://"+deadAddress(t), "user", awkward), ""),
+		bad("--nats-url", withAwkwardPassword(t, bus, "user"), "authorization violation"),
+		bad("--nats-url", withAwkwardPassword(t, "nats://"+deadAddress(t), "user"), ""),
 		{"--nats-token", "authorization violation", []string{"--nats-url", bus}},
 	} {
 		c.check(t)
@@ -163,7 +163,7 @@ func TestAnAwkwardPasswordWorksOnceEncoded(t *testing.T) {
 	options.Authorization, options.Username, options.Password = "", "user", awkward
 	bus := startNATS(t, options).ClientURL()
 
-	g := launch(t, "--database-url", withUser(t, db.url, role, awkward), "--nats-url", withUser(t, bus, "user", awkward))
+	g := launch(t, "--database-url", withAwkwardPassword(t, db.url, role), "--nats-url", withAwkwardPassword(t, bus, "user"))
 	defer func() { // A role belongs to the whole server, so it does not go with the database.
 		g.kill()
 		db.exec(`DROP OWNED BY ` + role + `; DROP ROLE ` + role)

@@ -166,7 +166,7 @@ func TestCredentialsForAServerInOperatorMode(t *testing.T) {
 		{"an expired user", writeFile(t, expired), "authorization violation"},
 		{"another's seed", writeFile(t, strings.Replace(creds, seed, otherSeed, 1)), "authorization violation"},
 		{"a seed alone", writeFile(t, seed), "must be a .creds file"},
-		{"no seed", writeFile(t, creds[:strings.Index(creds, "****")]), "must be a .creds file"},
+		{"no seed", writeFile(t, strings.Split(creds, "****")[0]), "must be a .creds file"},
 		{"no file", "missing.creds", "no such file"},
 		{"the text in the file's place", creds, "must name a file"},
 	} {

@@ -31,8 +31,8 @@ func (g *gateway) sendAll(meanwhile func(), probes ...probe) {
 	meanwhile()
 }
 
-// resume does what a tus client would after an outage.
-func (g *gateway) resume(f file, confirmed int) {
+// resume does what a tus client would after an outage, with 30,000 bytes confirmed before it.
+func (g *gateway) resume(f file) {
 	g.t.Helper()
 	until(g.t, "the upload answers", func() bool {
 		status := g.do("HEAD", g.data+uploads+"/"+f.id, "", f.tus()...).Status
@@ -40,7 +40,7 @@ func (g *gateway) resume(f file, confirmed int) {
 		return status == 200
 	})
 	offset := g.offset(f)
-	require.GreaterOrEqual(g.t, offset, confirmed)
+	require.GreaterOrEqual(g.t, offset, 30_000)
 	g.send(f, offset, len(f.content))
 	g.requireWhole(f)
 }
@@ -84,7 +84,7 @@ func TestWhileTheDatabaseIsAway(t *testing.T) {
 
 		gate.Mend()
 		g.awaitHealth("database", true)
-		g.resume(half, 30_000)
+		g.resume(half)
 		g.requireWhole(stored)
 		g.want(200, "GET", g.data+link, "")
 		g.want(200, "GET", g.data+"/v1/storage/x", "", unseen.key()...)
@@ -114,7 +114,7 @@ func TestWhileS3IsAway(t *testing.T) {
 
 		gate.Mend()
 		g.awaitHealth("s3", true)
-		g.resume(half, 30_000)
+		g.resume(half)
 		g.requireWhole(stored)
 	})
 }

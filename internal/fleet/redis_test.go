@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -169,6 +170,24 @@ func TestLimitsAreLocalWhileRedisIsAway(t *testing.T) {
 		requireOneLimit(t, fleet)
 		assert.GreaterOrEqual(t, g.metric("biplane_redis_recoveries_total"), fallbacks)
 	}
+}
+
+func TestARedisThatRefusesConnectionsLeavesTheLogClean(t *testing.T) {
+	t.Parallel()
+	// A socket that is bound and does not listen refuses, and keeps its port from others.
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	require.NoError(t, err)
+	defer syscall.Close(socket) //nolint:errcheck // It has carried nothing.
+	require.NoError(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	bound, err := syscall.Getsockname(socket)
+	require.NoError(t, err)
+
+	g := start(t, "--redis-url", fmt.Sprintf("redis://:hunter@127.0.0.1:%d", bound.(*syscall.SockaddrInet4).Port))
+	g.newProject()
+	g.awaitHealth("redis", false)
+	g.awaitLog(wentLocal)
+	g.kill()
+	assert.NotContains(t, g.log.String(), "hunter")
 	for line := range strings.Lines(g.log.String()) {
 		require.True(t, strings.HasPrefix(line, "{"), "the client wrote past the logger: %s", line)
 	}

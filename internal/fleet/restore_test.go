@@ -116,7 +116,7 @@ func (n tenant) requireRestored(g *gateway) {
 	g.want(200, "GET", g.data+n.link, "")
 
 	require.Equal(g.t, 30_000, g.offset(n.half))
-	g.resume(n.half, 30_000)
+	g.resume(n.half)
 
 	g.want(404, "GET", g.data+objects+"/"+n.late.id, "", n.key()...)
 	g.want(503, "GET", g.data+objects+"/"+n.deleted.id, "", n.key()...)
@@ -183,5 +183,5 @@ func TestTheManualMovesFilesFromDiskToS3(t *testing.T) {
 	shell(t, steps(t, "Move the bytes"), append(bucketVariables(t, bucket), "STATE="+state)...)
 	g = start(t, "--database-url", db, "--s3-url", bucket)
 	g.requireWhole(stored)
-	g.resume(half, 30_000)
+	g.resume(half)
 }
