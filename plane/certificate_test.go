@@ -54,13 +54,17 @@ func TestTheCertificateFollowsItsFilesUnlessTheyAreBroken(t *testing.T) {
 			{"a chain that is cut short", cert2 + cert1[:100], key2, 1},
 			{"a whole pair", cert2 + cert1, key2, 2},
 			{"the same again", cert2 + cert1, key2, 2},
+			{"cut short once more", cert2 + cert1[:100], key2, 2},
 			{"saved on Windows", fromNotepad(cert3), fromNotepad(key3), 3},
 		} {
 			write(step.cert, step.key)
 			time.Sleep(time.Second)
 			assert.Equal(t, step.serial, must(config.GetCertificate(nil)).Leaf.SerialNumber.Int64(), step.name)
 		}
-		assert.Len(t, log.Entries("keeping the old certificate"), 3)
+		assert.Len(t, log.Entries("keeping the old certificate"), 4)
 		assert.Len(t, log.Entries("certificate reloaded"), 2)
+
+		write(cert1, key1)
+		assert.EqualValues(t, 3, must(config.GetCertificate(nil)).Leaf.SerialNumber.Int64(), "the files are read once a second at most")
 	})
 }

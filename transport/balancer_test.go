@@ -155,7 +155,9 @@ func TestWithEveryUpstreamDownTheTableHolds(t *testing.T) {
 		g, _, up := startBalanced(t, "", "a", "b")
 		up[0].down.Store(true)
 		up[1].down.Store(true)
+		begun := time.Now()
 		assert.Equal(t, "not_delivered", g.do(t, "GET", "/", nil).Problem.Code)
+		assert.Positive(t, time.Since(begun), "with a backoff between rounds")
 		for i, status := range g.breakers.Statuses() {
 			assert.EqualValues(t, 3, up[i].dials.Load())
 			assert.Equal(t, 1, status.Failures, "once for the request")
