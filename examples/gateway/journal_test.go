@@ -116,7 +116,7 @@ func TestMidnightDividesUsageAndAStreamIsOneRequest(t *testing.T) {
 			sheets = append(sheets, j.turnSheet(true))
 			assert.Nil(t, j.turnSheet(true), "a silent stream costs no write")
 			j.add(finished("unary", "/"))
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			j.add(finished("unary", "/"))
 			_, _ = io.WriteString(w, "today")
 		}))

@@ -35,13 +35,12 @@ func (a answer) isLimitedBy(t *testing.T, limit string) {
 }
 
 // hold opens a stream, which stays open until the test ends.
-func hold(t *testing.T, origin string, h headers) io.Closer {
+func hold(t *testing.T, origin string, h headers) {
 	t.Helper()
 	resp, err := do(request(t, "GET", origin+"/v1/realtime/sse?count=1000000", nil, h))
 	require.NoError(t, err)
 	t.Cleanup(func() { resp.Body.Close() })
 	require.Equal(t, 200, resp.StatusCode)
-	return resp.Body
 }
 
 // together sends requests at once, and counts their statuses.

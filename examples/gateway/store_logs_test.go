@@ -108,15 +108,18 @@ func TestPagesOfLogsHaveNoGapAndNoRepeat(t *testing.T) {
 	check(0, model[0].place.At+1, 2, 100)
 	assert.Positive(t, shortPages, "no search gave up")
 	near := func(p logPlace) bool { return time.Duration(p.At-gaveUpAt.At).Abs() < time.Minute }
-	search, got := everyEntry("ours"), []string{}
-	search.matches = func(e *logEntry) bool { return near(e.place) }
-	for next := new(search.before); next != nil; {
-		search.before = *next
-		page, after, err := s.searchLogs(t.Context(), search)
-		require.NoError(t, err)
-		got, next = append(got, mapped(page, func(e logEntry) string { return e.RequestID })...), after
+	want := mapped(slices.DeleteFunc(slices.Clone(model), func(e logged) bool { return !near(e.place) }), func(e logged) string { return e.id })
+	for start := 0; start < 10; start += 2 { // Each gives up at another batch.
+		search, got := everyEntry("ours"), []string{}
+		search.since, search.matches = gaveUpAt.At-int64(time.Hour/10), func(e *logEntry) bool { return near(e.place) }
+		for next := &model[start].place; next != nil; {
+			search.before = *next
+			page, after, err := s.searchLogs(t.Context(), search)
+			require.NoError(t, err)
+			got, next = append(got, mapped(page, func(e logEntry) string { return e.RequestID })...), after
+		}
+		assert.Equal(t, want, got)
 	}
-	assert.Equal(t, mapped(slices.DeleteFunc(model, func(e logged) bool { return !near(e.place) }), func(e logged) string { return e.id }), got)
 }
 
 func TestLongSearchesTakeTurnsAndAnOrdinaryPageDoesNotWait(t *testing.T) {
@@ -160,7 +163,7 @@ func BenchmarkAPageOfLogs(b *testing.B) {
 			require.NoError(b, s.storeSheet(b.Context(), rand.Int64(), full))
 		}
 		if s.dialect == sqlstore.PostgreSQL {
-			mustExec(b, s, `ANALYZE`) // As autovacuum would.
+			mustExec(b, s, `ANALYSE`) // As autovacuum would.
 		}
 	}
 	for _, engine := range []string{"SQLite", "PostgreSQL"} {

@@ -131,7 +131,8 @@ func TestLogsOfTwoReplicasArePagedAndFiltered(t *testing.T) {
 	_, err := a.database().Exec(`UPDATE log_batches SET entries = $1 WHERE newest = $2`, []byte{1}, logs[0].Time.UnixNano())
 	require.NoError(t, err)
 	message := get(t, a.management+"/v1/projects/"+n.project+"/logs", as("owen")).is(t, 500, "internal").message
-	assert.Contains(t, requestIDs(a.logsOf(n, message[strings.Index(message, "until="):])), "r0")
+	_, older, _ := strings.Cut(message, "until=")
+	assert.Contains(t, requestIDs(a.logsOf(n, "until="+older)), "r0")
 }
 
 func TestLogsHoldNoSecretAndPathsStayText(t *testing.T) {
@@ -246,8 +247,9 @@ func TestUsageEqualsTheClientsOwnCountAcrossReplicasAndARestart(t *testing.T) {
 				return // The gateway has stopped, and did not take this one.
 			}
 			sent, err := io.Copy(io.Discard, resp.Body)
-			assert.NoError(t, err)
-			resp.Body.Close()
+			if resp.Body.Close(); !assert.NoError(t, err) {
+				return
+			}
 			mu.Lock()
 			if counted[who].add(usage{Requests: 1, Received: int64(len(body)), Sent: sent}); resp.StatusCode == 429 {
 				counted[who].RateLimited++
@@ -345,14 +347,20 @@ func TestDownloadsWithoutAKeyCountForTheFilesProject(t *testing.T) {
 	id := files.store(picture())
 	link := files.link(id)
 	p.logged(n, 2)
-	want := p.usageOf(n).Total
-	assert.EqualValues(t, len(picture()), want.Received)
+	total := p.usageOf(n).Total
+	assert.EqualValues(t, len(picture()), total.Received)
 
 	get(t, link+"x", nil).is(t, 404, "not_found")
 	get(t, link, nil).is(t, 200, "")
 	get(t, files.base+"/public/"+id, headers{"Range", "bytes=0-1"}).is(t, 206, "")
-	want.add(usage{Requests: 2, Sent: int64(len(picture())) + 2})
-	p.counts(n, want)
+	total.add(usage{Requests: 2, Sent: int64(len(picture())) + 2})
+	p.counts(n, total)
+
+	// A deleted project's files are closed, however long their purge takes.
+	p.kill()
+	_, err := p.database().Exec(`UPDATE projects SET deleted_at = 1`)
+	require.NoError(t, err)
+	get(t, serveIn(t, p.stateDir, knownSecrets()...).data+"/v1/files/images/public/"+id, nil).is(t, 404, "not_found")
 }
 
 func TestWebhooksAndCallbacksAreTheirProjectsVisitors(t *testing.T) {
