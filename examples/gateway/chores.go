@@ -10,7 +10,7 @@ import (
 // repeat runs a chore until the gateway closes. It logs when the chore starts to
 // fail, and when it works again.
 func (g *gateway) repeat(name string, every, timeout time.Duration, chore func(context.Context) error) {
-	running, stop := context.WithCancel(context.Background())
+	running, stop := context.WithCancel(context.Background()) //nolint:gosec // The gateway calls stop when it closes.
 	var done sync.WaitGroup
 	g.onClose(done.Wait, stop)
 	done.Go(func() {

@@ -45,7 +45,7 @@ func (c *projectCache) get(ctx context.Context, id string) (*liveProject, error)
 	// The cache would wait for a load beyond the request's own time.
 	var p *liveProject
 	loaded := make(chan error, 1)
-	go func() {
+	go func() { //nolint:gosec // Other requests share the load, so it outlives this one.
 		var err error
 		p, err = c.cache.Get(context.Background(), id, c.load)
 		loaded <- err
