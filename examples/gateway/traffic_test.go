@@ -247,7 +247,8 @@ func TestUsageEqualsTheClientsOwnCountAcrossReplicasAndARestart(t *testing.T) {
 				return // The gateway has stopped, and did not take this one.
 			}
 			sent, err := io.Copy(io.Discard, resp.Body)
-			if resp.Body.Close(); !assert.NoError(t, err) {
+			resp.Body.Close()
+			if !assert.NoError(t, err) {
 				return
 			}
 			mu.Lock()
