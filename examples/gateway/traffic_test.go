@@ -248,9 +248,7 @@ func TestUsageEqualsTheClientsOwnCountAcrossReplicasAndARestart(t *testing.T) {
 			}
 			sent, err := io.Copy(io.Discard, resp.Body)
 			resp.Body.Close()
-			if !assert.NoError(t, err) {
-				return
-			}
+			assert.NoError(t, err) //nolint:testifylint // It runs on other goroutines too.
 			mu.Lock()
 			if counted[who].add(usage{Requests: 1, Received: int64(len(body)), Sent: sent}); resp.StatusCode == 429 {
 				counted[who].RateLimited++
