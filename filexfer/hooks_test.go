@@ -63,6 +63,10 @@ func (b hookedBlobs) Put(ctx context.Context, key string, content io.Reader) err
 	if err := b.BlobStore.Put(ctx, key, content); err != nil {
 		return err
 	}
+	if _, silent := b.site.hooks.Load("silent blobs"); silent {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	return b.site.reach("blob written")
 }
 

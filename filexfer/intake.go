@@ -77,7 +77,7 @@ func (in *intake) close() {
 // for the hashes to catch up.
 func (in *intake) cut() bool {
 	in.hashing.Wait()
-	return in.err != nil && !errors.Is(in.err, io.EOF)
+	return in.err != nil && in.err != io.EOF //nolint:errorlint // A store's error may wrap one, from its own connection.
 }
 
 // salvageable reports whether the body broke off, as against being refused.

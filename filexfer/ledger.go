@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/biplane/biplane/internal/record"
 )
 
 // The records of a store, by the form of their ids:
@@ -159,5 +161,25 @@ func (l *ledger) isFull(ctx context.Context, q Query, limit int) (bool, error) {
 
 // detached returns a context for a step that must go on when its client has left.
 func detached(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+	ctx, release := outlasting(ctx)
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	return ctx, func() {
+		cancel()
+		release()
+	}
+}
+
+// outlasting returns a context that ends with ctx only if the request has run out of
+// time through no fault of its client, as when a store is silent.
+func outlasting(ctx context.Context) (context.Context, context.CancelFunc) {
+	step, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	unhook := context.AfterFunc(ctx, func() {
+		if record.Interrupted(ctx) == record.OutOfTime {
+			cancel()
+		}
+	})
+	return step, func() {
+		unhook()
+		cancel()
+	}
 }

@@ -97,12 +97,11 @@ func (c *class) receive(ctx context.Context, u *upload, chunk chunk) (*upload, e
 		if position += int64(n); position > allowed {
 			u, allowed, err = c.grow(ctx, u, position, last)
 		}
-		if errors.Is(err, io.EOF) { // From a dropped connection. The intake would take it for the file's end.
-			return problem.Unavailable(errors.New(err.Error()))
-		}
 		return err
 	}
 
+	storing, stop := outlasting(ctx)
+	defer stop()
 	for more := true; more; {
 		segment := Segment{Start: u.Offset, End: u.Offset}
 		if in.beginSegment() {
@@ -111,7 +110,7 @@ func (c *class) receive(ctx context.Context, u *upload, chunk chunk) (*upload, e
 					fmt.Sprintf("An upload has at most %d chunks. Start again with chunks of 256 KiB or more.", c.maxSegments())))
 			}
 			segment.Key = c.newKey(u)
-			if err := c.blobs.Put(context.WithoutCancel(ctx), segment.Key, in); err != nil {
+			if err := c.blobs.Put(storing, segment.Key, in); err != nil {
 				return c.release(ctx, u, u.Epoch, segment.Key, storeProblem(err))
 			}
 			segment.End += in.taken

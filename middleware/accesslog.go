@@ -45,7 +45,7 @@ func logRequest(logger *slog.Logger, rec *record.Record, r *http.Request, return
 	text("path", loggedPath(rec))
 	attrs = append(attrs, slog.Int("status", o.Status), slog.Duration("duration", o.Duration),
 		slog.Int64("received", o.Received), slog.Int64("sent", o.Sent))
-	text("request_id", rec.RequestID)
+	text("request_id", withoutCredentials(rec.RequestID, rec))
 	text("client_ip", rec.ClientIPText())
 	text("project", rec.Caller.Project)
 	text("actor", rec.Caller.ID)

@@ -52,6 +52,25 @@ func TestSlowStoresCountTowardsTheBudget(t *testing.T) {
 	}
 }
 
+func TestAStreamWithABodyGetsNoSecondBudgetForItsAdmission(t *testing.T) {
+	// Under the short idle limit, the handler still gets the whole of it.
+	for _, idle := range []time.Duration{3 * time.Second, time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			group := ofKind(middleware.Stream, keyed("/", waitForEnd))
+			group.Timeout, group.IdleTimeout = 3*time.Second, idle
+			g := start(t, setup{network: memory, groups: []plane.Group{group}, data: func(cfg *plane.DataConfig) {
+				cfg.Keys = auth.KeyStoreFunc(func(ctx context.Context, _ string) (auth.Key, error) {
+					return auth.Key{ID: "k1", Project: "p1"}, pause(ctx, 2*time.Second)
+				})
+			}})
+			begun := time.Now()
+			conn := g.send("POST / HTTP/1.1\r\nHost: data\r\nApikey: k\r\nContent-Length: 1\r\n\r\nx")
+			assert.Equal(t, http.StatusGatewayTimeout, conn.answer().Status)
+			assert.Equal(t, 3*time.Second, time.Since(begun), "with the idle limit %s", idle)
+		})
+	}
+}
+
 func pause(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):

@@ -42,15 +42,25 @@ func unknownVariables(flags []*kong.Flag) []string {
 	return unknown
 }
 
-var flagName = regexp.MustCompile(`^--[a-z-]+(=|$)`)
+var (
+	flagName   = regexp.MustCompile(`^--[a-z0-9-]+(=|$)`)
+	secretFlag = regexp.MustCompile(`secret|token|url|creds|key`)
+)
 
 // withoutValues hides what could be a secret in the parser's error, which quotes a
-// misplaced argument whole.
+// misplaced argument whole: any long one, and all that follows a flag that takes secrets.
 func withoutValues(err error, args []string) error {
-	text := err.Error()
+	text, secret := err.Error(), false
 	for _, arg := range args {
-		if value := flagName.ReplaceAllString(arg, ""); len(value) >= 16 {
-			text = strings.ReplaceAll(text, value, "...")
+		name := flagName.FindString(arg)
+		if name != "" {
+			secret = secretFlag.MatchString(name)
+		}
+		switch value := strings.ToValidUTF8(arg[len(name):], ""); {
+		case len(value) >= 16:
+			text = strings.ReplaceAll(text, arg[len(name):], "...")
+		case secret && value != "": // Only as a word, since it may be part of another by chance.
+			text = regexp.MustCompile(`([ "])`+regexp.QuoteMeta(value)+`([",]|$)`).ReplaceAllString(text, "$1...$2")
 		}
 	}
 	return errors.New(text)

@@ -50,11 +50,12 @@ type config struct {
 	UserIssuer    string  `group:"Users" placeholder:"ISS" help:"Checked if given."`
 	UserAudience  string  `group:"Users" placeholder:"AUD" help:"Checked if given."`
 
-	MaxFileSize int64         `group:"Files" default:"5368709120" help:"The largest file, and the largest body on /v1/storage/, in bytes."`
-	UploadTTL   time.Duration `group:"Files" default:"24h" help:"How long an upload has to finish."`
-	LinkSecret  secrets       `group:"Files" placeholder:"SECRET" help:"Signs links. Repeat to rotate. Default: generated."`
-	PublicURL   string        `group:"Files" placeholder:"URL" help:"Where clients reach the data plane: the base of Location and of links."`
-	ClamdAddr   string        `group:"Files" placeholder:"HOST:PORT" help:"A malware scanner, or its Unix socket. Adds the class scanned."`
+	MaxFileSize   int64         `group:"Files" default:"5368709120" help:"The largest file, and the largest body on /v1/storage/, in bytes."`
+	MinFileCharge int64         `group:"Files" default:"1" help:"The least that a file counts towards its project's storage, in bytes. It bounds the number of files."`
+	UploadTTL     time.Duration `group:"Files" default:"24h" help:"How long an upload has to finish."`
+	LinkSecret    secrets       `group:"Files" placeholder:"SECRET" help:"Signs links. Repeat to rotate. Default: generated."`
+	PublicURL     string        `group:"Files" placeholder:"URL" help:"Where clients reach the data plane: the base of Location and of links."`
+	ClamdAddr     string        `group:"Files" placeholder:"HOST:PORT" help:"A malware scanner, or its Unix socket. Adds the class scanned."`
 
 	TrustedProxies   words         `group:"Limits" placeholder:"CIDR,..." help:"Peers whose X-Forwarded-* headers count."`
 	IPRate           float64       `group:"Limits" default:"100" help:"Requests a second for each client address."`

@@ -86,6 +86,12 @@ func TestAMisplacedSecretIsNotEchoed(t *testing.T) {
 		assert.Contains(t, p.stderr.String(), "...")
 		assert.NotContains(t, p.stderr.String(), sharedSecret)
 	}
+	for _, args := range [][]string{{"--nats-token", "-hunter2"}, {"--nats-token", "a", "hunter2"}, {"--s3-url=x", "hunter2"}} {
+		p := launch(t, append(freePorts(), args...)...)
+		assert.Equal(t, 1, p.wait())
+		assert.Contains(t, p.stderr.String(), "...")
+		assert.NotContains(t, p.stderr.String(), "hunter2")
+	}
 }
 
 func TestLikelyMistakesAreWarnedOf(t *testing.T) {

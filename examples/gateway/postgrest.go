@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -21,8 +22,10 @@ const backendTokenTTL = time.Minute
 func (g *gateway) chooseDatabase(r *http.Request) (*transport.Target, error) {
 	p, err := g.projects.get(r.Context(), identity.From(r.Context()).Caller.Project)
 	switch {
-	case err != nil:
+	case errors.Is(err, errNoProject):
 		return nil, err
+	case err != nil:
+		return nil, problem.Unavailable(err)
 	case r.Method == http.MethodPut || p.engine == engineMongoDB:
 		return g.backends["db"].Resolve(r)
 	case p.postgREST == nil:

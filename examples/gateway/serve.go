@@ -73,7 +73,7 @@ func serve(ctx context.Context, cfg *config, log *slog.Logger, stdout io.Writer)
 	g := newGateway(cfg, log)
 	// The planes have drained by then, so no request is left without its backend.
 	defer g.close()
-	if err := g.open(context.WithoutCancel(ctx), state); err != nil {
+	if err := g.open(ctx, state); err != nil {
 		return err
 	}
 	if cfg.Demo {

@@ -45,7 +45,7 @@ func (g *gateway) exportTraces(ctx context.Context) error {
 	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(service))
 	g.traces = provider
 	g.onClose(func() {
-		ctx, cancel := context.WithTimeout(ctx, checkWait)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkWait)
 		defer cancel()
 		_ = provider.Shutdown(ctx) // A stop does not wait for a collector that is away.
 	})

@@ -26,15 +26,15 @@ func (rec *Record) Watch(parent context.Context, headers, idle time.Duration) (c
 	rec.budget.watched.Store(true)
 	rec.BoundIO(time.Time{})
 	rec.FullDuplex()
-	if from := rec.budgetStart(); rec.body.done.Load() {
+	if from := rec.budgetStart(); rec.body.done.Load() || idle >= headers {
 		rec.budget.activity.Store(int64(from.Sub(rec.Start)))
 	} else {
-		rec.touch()
+		rec.touch() // A slow admission could have used a short idle limit up.
 	}
 
 	w := &watch{rec: rec, headers: headers, idle: idle, cancel: cancel}
 	w.mu.Lock()
-	w.timer = time.AfterFunc(min(headers-rec.quiet(), idle), w.check)
+	w.timer = time.AfterFunc(min(headers, idle)-rec.quiet(), w.check)
 	w.mu.Unlock()
 	// Also when the client seems to have left: it may have closed only its own half,
 	// and then a write to it can wait for ever.

@@ -16,7 +16,7 @@ import (
 // The credentials of every S3 server that this package starts.
 const (
 	S3Key    = "biplane-test"
-	S3Secret = "the-secret-of-the-test-server" //nolint:gosec // Made up.
+	S3Secret = "the-secret-of-the-test-server"
 )
 
 // CreateBucket creates the bucket at a URL.
