@@ -36,7 +36,7 @@ func (c *class) getPublic(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header().Set("Cache-Control", fmt.Sprintf("public, max-age=%d", age/time.Second))
 	w.Header().Set("Cross-Origin-Resource-Policy", "cross-origin")
-	return c.download(w, r, u, true)
+	return c.downloadAsVisitor(w, r, u, true)
 }
 
 // visit has a download that needs no caller count against the project, as a visitor's.
@@ -49,6 +49,18 @@ func (c *core) visit(ctx context.Context, project string) error {
 	info := identity.From(ctx)
 	info.Caller = identity.Caller{Kind: identity.Visitor, Project: project, Role: identity.RoleAnon}
 	identity.Set(ctx, info) // In place: every route has a record.
+	return nil
+}
+
+func (c *class) downloadAsVisitor(w http.ResponseWriter, r *http.Request, u *upload, inline bool) error {
+	if c.cfg.Visitors == nil {
+		return c.download(w, r, u, inline)
+	}
+	c.cfg.Visitors(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := c.download(w, r, u, inline); err != nil {
+			problem.Write(w, r, err)
+		}
+	})).ServeHTTP(w, r)
 	return nil
 }
 

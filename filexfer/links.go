@@ -155,7 +155,7 @@ func (c *class) getByLink(w http.ResponseWriter, r *http.Request) error {
 		return err
 	})
 	defer stop()
-	return c.download(w, r.WithContext(ctx), u, c.Inline)
+	return c.downloadAsVisitor(w, r.WithContext(ctx), u, c.Inline)
 }
 
 // linkStands is asked while a download runs. One that began in time may outlast the

@@ -55,6 +55,7 @@ func (g *gateway) startFiles(ctx context.Context, blobs filexfer.BlobStore, reco
 		Classes: g.fileClasses(), Blobs: blobs, Records: records, Authorizer: filexfer.AuthorizerFunc(g.authorizeFile),
 		LinkSecrets: g.cfg.LinkSecret, PublicURL: g.cfg.PublicURL, LinkOrigin: g.dataOrigin, Logger: g.log,
 		StorageLimit: g.storageLimit, MinReserved: g.cfg.MinFileCharge, ProjectClosed: g.isDeleted,
+		Visitors: func(next http.Handler) http.Handler { return g.byActor.Wrap(g.journal.follow(next)) },
 	}); err != nil {
 		return err
 	}

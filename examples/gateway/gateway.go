@@ -44,6 +44,7 @@ type gateway struct {
 	upstreams    map[string]*transport.Balancer // The backends that are on HTTP.
 	files        *filexfer.Service
 	limits       ratelimit.Store
+	byActor      *ratelimit.ActorLimiter
 	traces       trace.TracerProvider
 	redis        *redislimit.Store // May be nil.
 	scanner      *clamd.Scanner    // May be nil.
@@ -68,8 +69,8 @@ func newGateway(cfg *config, log *slog.Logger) *gateway {
 	g.keys = auth.NewKeyCache(auth.KeyStoreFunc(func(ctx context.Context, presented string) (auth.Key, error) {
 		return g.store.lookupKey(ctx, presented)
 	}), auth.KeyCacheConfig{})
-	g.projects = newProjectCache(g.loadProject)
-	g.onClose(g.breakers.Close, g.pool.Close, g.projects.close)
+	g.projects = &projectCache{load: g.loadProject, loads: map[string]*projectLoad{}}
+	g.onClose(g.breakers.Close, g.pool.Close)
 	g.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		collector(g.collectMetrics))
 	return g
@@ -89,6 +90,7 @@ func (g *gateway) buildPlanes() error {
 	if err := errors.Join(proxiesErr, tracerErr, meterErr, ipErr, actorErr, usersErr, consoleErr); err != nil {
 		return err
 	}
+	g.byActor = byActor
 	roles := auth.RoleStoreFunc(func(ctx context.Context, subject string, scope auth.Scope) (string, error) {
 		return g.store.lookupRole(ctx, subject, scope)
 	})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path"
 	"strings"
 	"sync"
@@ -130,6 +131,25 @@ func TestOneVisitorCannotUseUpTheAnonKey(t *testing.T) {
 		call(host).is(t, 200, "")
 	}
 	call(5).isLimitedBy(t, "project")
+}
+
+func TestLinksAndPublicFilesAreHeldToThePlan(t *testing.T) {
+	t.Parallel()
+	p := start(t, "--project-rate", "0.001", "--project-burst", "4")
+	n := p.newTenant("postgres")
+	console := filesAt(t, p.management, "images", n.member("owen")) // Its plane has buckets of its own.
+	picture, err := os.ReadFile("testdata/documents/picture.png")
+	require.NoError(t, err)
+	id := console.store(string(picture))
+	ways := []string{console.link(id), p.data + "/v1/files/images/public/" + id}
+	for _, way := range append(ways, ways...) {
+		get(t, way, nil).is(t, 200, "")
+	}
+	for _, way := range ways {
+		refusal := get(t, way, nil).is(t, 429, "rate_limited")
+		assert.Contains(t, refusal.message, "project")
+		assert.Equal(t, "no-store", refusal.header.Get("Cache-Control"))
+	}
 }
 
 func TestUploadsThatRaceOnTwoReplicasCannotOvershootTheQuota(t *testing.T) {

@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
+	"strings"
+	"sync"
 	"time"
-
-	"github.com/maypok86/otter/v2"
 
 	"github.com/biplane/biplane/transport"
 )
@@ -24,44 +24,69 @@ type liveProject struct {
 	postgREST transport.Resolver
 }
 
-// projectCache spares each request a query.
+// projectCache spares each request a query. It holds loads and not their results, so
+// requests share one, and one that is forgotten midway cannot bring old data back.
 type projectCache struct {
-	cache *otter.Cache[string, *liveProject]
-	load  otter.LoaderFunc[string, *liveProject]
+	load  func(id string) (*liveProject, error)
+	mu    sync.Mutex
+	loads map[string]*projectLoad
 }
 
-func newProjectCache(load otter.LoaderFunc[string, *liveProject]) *projectCache {
-	return &projectCache{load: load, cache: otter.Must(&otter.Options[string, *liveProject]{
-		MaximumSize:      projectCacheSize,
-		ExpiryCalculator: otter.ExpiryWriting[string, *liveProject](projectCacheTTL),
-	})}
+type projectLoad struct {
+	expires time.Time
+	done    chan struct{}
+	project *liveProject
+	err     error
 }
 
 // get returns [errNoProject] for one that never was, or has been deleted.
 func (c *projectCache) get(ctx context.Context, id string) (*liveProject, error) {
-	if p, cached := c.cache.GetIfPresent(id); cached {
-		return p, nil
-	}
-	// The cache would wait for a load beyond the request's own time.
-	var p *liveProject
-	loaded := make(chan error, 1)
-	go func() { //nolint:gosec // Other requests share the load, so it outlives this one.
-		var err error
-		p, err = c.cache.Get(context.Background(), id, c.load)
-		loaded <- err
-	}()
+	l := c.loadOf(id)
 	select {
-	case err := <-loaded:
-		return p, err
+	case <-l.done:
+		return l.project, l.err
+	default: // Only a request that has to wait pays for its context's channel.
+	}
+	select {
+	case <-l.done:
+		return l.project, l.err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-func (c *projectCache) close() { c.cache.StopAllGoroutines() }
+func (c *projectCache) loadOf(id string) *projectLoad {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.loads[id]; l != nil && time.Until(l.expires) > 0 {
+		return l
+	}
+	for other := range c.loads { // In a random order.
+		if len(c.loads) < projectCacheSize {
+			break
+		}
+		delete(c.loads, other)
+	}
+	id = strings.Clone(id) // It may be part of a long request line.
+	l := &projectLoad{expires: time.Now().Add(projectCacheTTL), done: make(chan struct{})}
+	c.loads[id] = l
+	go func() {
+		defer close(l.done)
+		if l.project, l.err = c.load(id); l.err != nil {
+			c.forget(id)
+		}
+	}()
+	return l
+}
 
-func (g *gateway) loadProject(ctx context.Context, id string) (*liveProject, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeWait)
+func (c *projectCache) forget(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.loads, id)
+}
+
+func (g *gateway) loadProject(id string) (*liveProject, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), storeWait) // Other requests share the load.
 	defer cancel()
 	p, err := g.store.project(ctx, id)
 	if err != nil {
@@ -78,7 +103,7 @@ func (g *gateway) loadProject(ctx context.Context, id string) (*liveProject, err
 // too, which may have come after the commit.
 func (g *gateway) forget(project string) {
 	g.keys.Invalidate(project)
-	g.projects.cache.Invalidate(project)
+	g.projects.forget(project)
 }
 
 // followChanges forgets each project that any replica changes from now on. The notice
