@@ -60,7 +60,8 @@ func openRoot(dir string) (rootFS, error) {
 func (r rootFS) MkdirAll(dir string) error { return r.Root.MkdirAll(dir, 0o700) }
 
 func (r rootFS) Create(name string) (syncedFile, error) {
-	return r.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := r.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	return writingBehind(file), err
 }
 
 func (r rootFS) Open(name string) (io.ReadSeekCloser, error) { return r.Root.Open(name) }

@@ -10,7 +10,7 @@ import (
 )
 
 // sendStep is the most that is sent between two looks at the request's context.
-const sendStep = 1 << 20
+const sendStep = 2 << 20
 
 // sender stands between [http.ServeContent] and the client. It holds the status
 // back until there is a byte to send, so that ServeContent's refusals and a store's

@@ -13,8 +13,14 @@ import (
 // A Hook sets headers on the final response, after the handler has set its own.
 type Hook func(h http.Header, rec *Record)
 
-// progressStep is the most that is sent between two signs of life to the idle limit.
-const progressStep = 64 << 10
+const (
+	// progressStep is the most that is sent between two signs of life to the idle limit.
+	progressStep = 64 << 10
+	// A file's steps double up to maxFileStep while each takes less than quickStep. That
+	// outgrows only what the kernel has just taken at once, and so hides no more than it does.
+	maxFileStep = 2 << 20
+	quickStep   = 2 * time.Millisecond
+)
 
 type writer struct {
 	rec        *Record
@@ -22,6 +28,7 @@ type writer struct {
 	hooks      []Hook
 	firstHooks [3]Hook
 	aborted    bool
+	fileStep   int64
 	status     atomic.Int32
 	sent       atomic.Int64
 	hijacked   atomic.Pointer[hijackedConn]
@@ -136,9 +143,13 @@ func (w *writer) ReadFrom(src io.Reader) (total int64, err error) {
 	w.begin()
 	step := &io.LimitedReader{R: part.R}
 	for part.N > 0 {
-		want := min(part.N, progressStep)
+		w.fileStep = max(w.fileStep, progressStep)
+		want, begun := min(part.N, w.fileStep), time.Now()
 		step.N = want
 		n, err := direct.ReadFrom(step)
+		if w.fileStep = min(2*w.fileStep, maxFileStep); time.Since(begun) >= quickStep {
+			w.fileStep = progressStep
+		}
 		w.progress(n)
 		part.N -= n
 		if total += n; err != nil || n < want {

@@ -1,0 +1,46 @@
+//go:build amd64 || arm64
+
+package filexfer
+
+import (
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestAFileThatIsWrittenBehindIsWhole(t *testing.T) {
+	content := make([]byte, (keptWindows+2)*window+1)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
+	path := filepath.Join(t.TempDir(), "blob")
+	file, err := os.Create(path)
+	require.NoError(t, err)
+	f := writingBehind(file)
+	for _, part := range [][]byte{content[:1], content[1 : 3*window], content[3*window:]} {
+		_, err := f.Write(part)
+		require.NoError(t, err)
+	}
+	require.NoError(t, f.Sync())
+	require.NoError(t, f.Close())
+	stored, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal(content, stored))
+}
+
+func TestAFailureOfWritingBehindFailsTheWrite(t *testing.T) {
+	r, w, err := os.Pipe() // It takes the bytes, and sync_file_range fails on it.
+	require.NoError(t, err)
+	go func() {
+		_, _ = io.Copy(io.Discard, r)
+		_ = r.Close()
+	}()
+	f := writingBehind(w)
+	_, err = f.Write(make([]byte, window))
+	require.ErrorContains(t, err, "sync_file_range")
+	require.NoError(t, f.Close())
+}
