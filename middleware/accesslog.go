@@ -58,5 +58,8 @@ func logRequest(logger *slog.Logger, rec *record.Record, r *http.Request, return
 	if !returned {
 		attrs = append(attrs, slog.Bool("cut", true))
 	}
-	logger.LogAttrs(r.Context(), level, "request", attrs...)
+	// Straight to the handler: the logger would read the clock again, and walk the stack.
+	line := slog.NewRecord(rec.Start.Add(o.Duration), level, "request", 0)
+	line.AddAttrs(attrs...)
+	_ = logger.Handler().Handle(r.Context(), line) // There is nowhere to report a broken log.
 }

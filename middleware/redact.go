@@ -33,7 +33,7 @@ func withoutCredentials(text string, rec *record.Record) string {
 		secrets = appendCredentials(secrets, header)
 	case rec.Caller.Kind == identity.User:
 		for _, value := range header["Authorization"] {
-			secrets = append(secrets, lastWord(value))
+			secrets = append(secrets, httptext.LastWord(value))
 		}
 		previous := ""
 		for element := range httptext.Elements(header["Sec-Websocket-Protocol"]) {
@@ -49,13 +49,11 @@ func withoutCredentials(text string, rec *record.Record) string {
 func appendCredentials(secrets []string, h http.Header) []string {
 	for _, name := range [...]string{"Authorization", "Apikey", "X-Api-Key", "Sec-Websocket-Protocol"} {
 		for element := range httptext.Elements(h[name]) {
-			secrets = append(secrets, lastWord(element))
+			secrets = append(secrets, httptext.LastWord(element))
 		}
 	}
 	return secrets
 }
-
-func lastWord(text string) string { return text[strings.LastIndexByte(text, ' ')+1:] }
 
 // errorText guards against an error that quotes its request: a store's may hold
 // the key, a verifier's the token, and an HTTP client's the whole URL.

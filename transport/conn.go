@@ -28,6 +28,7 @@ type conn struct {
 	writer *bufio.Writer
 	peek   func() (quiet bool) // Nil where the socket cannot be peeked at.
 
+	tether    tether
 	allowance int64 // How much more may be read.
 	idleSince time.Time
 
@@ -52,6 +53,7 @@ func (u *underTLS) Read(p []byte) (int, error) {
 func newConn(to upstream, socket, stream net.Conn) *conn {
 	c := &conn{to: to, socket: socket, stream: stream, peek: peeker(socket)}
 	c.reader, c.writer = bufio.NewReader(c), bufio.NewWriter(c)
+	c.tether.close = c.close
 	return c
 }
 

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/biplane/biplane/internal/httptext"
+	"github.com/biplane/biplane/internal/record"
 )
 
 // writeWait is how long a finished reply waits for the writer of a body that has
@@ -25,8 +25,7 @@ type exchange struct {
 	conn *conn
 	req  *http.Request
 
-	unhook   func() bool // Stops the context from closing the connection.
-	outgoing *outgoing   // Nil without a request body.
+	outgoing *outgoing // Nil without a request body.
 	reply    io.Reader
 	reusable bool
 	unframed bool // The reply's body ends when the connection does.
@@ -37,7 +36,7 @@ type exchange struct {
 func (x *exchange) run() (*http.Response, error) {
 	c := x.conn
 	c.wrote.Store(false)
-	x.unhook = context.AfterFunc(x.req.Context(), c.close)
+	c.tether.tie(x.req.Context())
 
 	var writeErr error
 	if _, held := x.req.Body.(heldBody); held || x.req.Body == nil || x.req.Body == http.NoBody {
@@ -56,7 +55,7 @@ func (x *exchange) run() (*http.Response, error) {
 		if x.outgoing != nil {
 			return nil, x.fail(errors.New("the backend switched protocols in the middle of a request body"))
 		}
-		x.unhook()
+		c.tether.untie()
 		reply.Body = upgraded{c}
 		return reply, nil
 	}
@@ -84,6 +83,9 @@ func writeRequest(c *conn, req *http.Request) error {
 	if err := req.Write(requestWriter{c.writer}); err != nil {
 		return err
 	}
+	rec := record.From(req.Context())
+	rec.Yield()
+	defer rec.Yield()
 	return c.writer.Flush()
 }
 
@@ -153,7 +155,7 @@ func (x *exchange) fail(err error) error {
 func (x *exchange) finish(whole bool) {
 	x.finished.Do(func() {
 		x.outgoing.answered(true)
-		if x.unhook() && whole && x.reusable && x.conn.reader.Buffered() == 0 && x.outgoing.sentWhole() {
+		if x.conn.tether.untie() && whole && x.reusable && x.conn.reader.Buffered() == 0 && x.outgoing.sentWhole() {
 			x.pool.put(x.conn)
 		} else {
 			x.conn.close()

@@ -14,7 +14,7 @@ import (
 func (c *call) outboundHeader() http.Header {
 	in, rec := c.in.Header, c.rec
 	h := make(http.Header, len(in)+8)
-	c.copyRequestFields(h, in)
+	own := c.copyRequestFields(h, in, make([]string, 0, len(in)+8)) // One allocation for all the values.
 
 	if c.in.Method == http.MethodGet || c.in.Method == http.MethodHead {
 		// A guard that let a caller read must not find that it let them delete.
@@ -23,7 +23,6 @@ func (c *call) outboundHeader() http.Header {
 		delete(h, "X-Method-Override")
 	}
 
-	own := make([]string, 0, 8) // One allocation for all the values.
 	set := func(name, value string) {
 		if value != "" {
 			own = append(own, value)
@@ -53,14 +52,16 @@ func (c *call) outboundHeader() http.Header {
 	return h
 }
 
-// copyRequestFields serves for trailers too.
-func (c *call) copyRequestFields(dst, src http.Header) {
+// copyRequestFields serves for trailers too. It appends the copied values to room.
+func (c *call) copyRequestFields(dst, src http.Header, room []string) []string {
 	connection := c.in.Header["Connection"]
 	for name, values := range src {
 		if !isReserved(name) && !httptext.Contains(connection, name) && !c.isCredential(name, values) {
-			dst[name] = slices.Clone(values)
+			room = append(room, values...)
+			dst[name] = slices.Clip(room[len(room)-len(values):])
 		}
 	}
+	return room
 }
 
 // isCredential finds the gateway's credentials by their value, wherever the client
@@ -72,7 +73,7 @@ func (c *call) isCredential(name string, values []string) bool {
 	for _, secret := range c.rec.Secrets {
 		for _, value := range values {
 			if len(secret) >= record.MinSecret && strings.Contains(value, secret) ||
-				value[strings.LastIndexByte(value, ' ')+1:] == secret {
+				len(secret) < record.MinSecret && httptext.LastWord(value) == secret {
 				return true
 			}
 		}

@@ -59,6 +59,7 @@ func (c *call) run(resolver Resolver) (err error) {
 	if c.target, err = resolve(resolver, c.in); err != nil {
 		return err
 	}
+	c.rec.Yield()
 	if c.target.balancer != nil {
 		err = c.balance(c.target.balancer)
 	} else if err = c.buildOutbound(); err == nil {
@@ -67,6 +68,7 @@ func (c *call) run(resolver Resolver) (err error) {
 	if err != nil {
 		return err
 	}
+	c.rec.Yield()
 	c.closeInterim()
 	if c.reply.StatusCode == http.StatusSwitchingProtocols {
 		return c.tunnel()

@@ -59,7 +59,7 @@ func (c *call) attachBody() error {
 	out.Body, out.ContentLength = &c.upload, in.ContentLength
 	if len(in.Trailer) > 0 {
 		out.Trailer = http.Header{}
-		c.copyRequestFields(out.Trailer, in.Trailer)
+		c.copyRequestFields(out.Trailer, in.Trailer, nil)
 	}
 	return nil
 }
@@ -130,7 +130,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.setWaiting(time.Time{})
 	if err == io.EOF {
 		if c.out.Trailer != nil {
-			c.copyRequestFields(c.out.Trailer, c.in.Trailer)
+			c.copyRequestFields(c.out.Trailer, c.in.Trailer, nil)
 		}
 		u.ended.Store(true)
 	} else if err != nil {

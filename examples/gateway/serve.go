@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/biplane/biplane/plane"
@@ -18,6 +19,10 @@ type serveCommand struct{}
 func (serveCommand) Run(cfg *config) error {
 	ctx, stop := untilSignal()
 	defer stop()
+	// The collector runs each time that the heap has doubled, which for so small a one is
+	// every few hundred requests. This counts as heap, and is never touched.
+	ballast := make([]byte, 32<<20)
+	defer runtime.KeepAlive(ballast)
 	log, flush := newLogger(cfg.LogFormat, os.Stderr)
 	defer flush()
 	if cfg.unknownVariables != nil {

@@ -25,6 +25,15 @@ func IsValue(s string) bool {
 	return !strings.ContainsFunc(s, func(c rune) bool { return c < ' ' && c != '\t' || c == 0x7f })
 }
 
+// LastWord returns what follows the last space, such as the token in "Bearer <token>".
+func LastWord(s string) string {
+	// From the front, which for a long token is many times as fast.
+	for i := strings.IndexByte(s, ' '); i >= 0; i = strings.IndexByte(s, ' ') {
+		s = s[i+1:]
+	}
+	return s
+}
+
 // Elements yields the members of a comma-separated list that may span several
 // lines, trimmed, and without the empty ones.
 func Elements(lines []string) iter.Seq[string] {

@@ -57,6 +57,7 @@ type Record struct {
 	Management bool
 	Trace      Injector
 
+	crowded   bool
 	deferring bool
 	refusal   http.Handler
 
