@@ -30,6 +30,10 @@ func compareDownloads(l *lab, rounds int) ([]*subject, error) {
 	if err != nil {
 		return nil, err
 	}
+	// So that both files come into the page cache alike, in the warm-up.
+	if err := command("dd", "if="+l.file, "iflag=nocache", "count=0"); err != nil {
+		return nil, err
+	}
 	return l.takeTurns(rounds,
 		&subject{name: "Biplane", process: g.Process, work: downloading(strings.Replace(location, "/uploads/", "/objects/", 1), user)},
 		&subject{name: "nginx", process: nginx, work: downloading(nginx.URL+"/file", user)})

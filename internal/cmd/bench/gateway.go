@@ -22,7 +22,7 @@ import (
 	"github.com/biplane/biplane/internal/servers"
 )
 
-const secret = "the one secret of every benchmark's gateway" //nolint:gosec // Made up.
+const secret = "the one secret of every benchmark's gateway"
 
 // gateway is a running one, with a project whose PostgREST is the lab's upstream.
 type gateway struct {

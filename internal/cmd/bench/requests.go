@@ -145,8 +145,10 @@ func compareTransports(l *lab, rounds int) ([]*subject, error) {
 		name, path string
 		size       int
 	}{
-		{"NATS, 1 KiB", "/v1/ai/item", smallSize}, {"HTTP, 1 KiB", itemPath, smallSize},
-		{"NATS, 64 KiB", "/v1/ai/large", largeSize}, {"HTTP, 64 KiB", "/v1/db/large", largeSize},
+		{"NATS, 1 KiB", "/v1/ai/item", smallSize},
+		{"HTTP, 1 KiB", itemPath, smallSize},
+		{"NATS, 64 KiB", "/v1/ai/large", largeSize},
+		{"HTTP, 64 KiB", "/v1/db/large", largeSize},
 	} {
 		t := g.oneCaller(c.path)
 		t.answerSize = c.size
