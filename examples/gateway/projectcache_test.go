@@ -35,7 +35,7 @@ func TestTheProjectCache(t *testing.T) {
 
 		time.Sleep(projectCacheTTL - time.Second - 1)
 		assert.EqualValues(t, 1, loadNumber())
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		c.loadOf("p")
 		synctest.Wait()
 		c.forget("p")
