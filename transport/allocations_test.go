@@ -35,8 +35,8 @@ func TestAllocationsOfEachTransport(t *testing.T) {
 		body   string
 		most   float64
 	}{
-		"HTTP GET":  {frugalBackend(t, 0), "", 44},
-		"HTTP POST": {frugalBackend(t, len(kibibyte)), kibibyte, 50},
+		"HTTP GET":  {frugalBackend(t, 0), "", 30},
+		"HTTP POST": {frugalBackend(t, len(kibibyte)), kibibyte, 36},
 		"NATS GET":  {service.target, "", 200},
 	} {
 		breakers := breaker.NewRegistry(breaker.Config{})

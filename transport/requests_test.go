@@ -167,7 +167,7 @@ func TestConversationsBesideReverseProxy(t *testing.T) {
 				bodyErrors <- err
 			},
 			client: func(t *testing.T, f front) {
-				w := dial(t, f.URL).say("POST / HTTP/1.0\nContent-Length: 9\n\nhalf")
+				w := dial(t, f.URL).say("POST / HTTP/1.0\nContent-Length: 9000\n\nhalf") // Too long to be read first.
 				receive(t, arrived)
 				_ = w.Close()
 				assert.ErrorIs(t, receive(t, bodyErrors), io.ErrUnexpectedEOF)

@@ -61,6 +61,15 @@ func TestOnlyASmallBodyOnAUnaryRouteIsReadFirst(t *testing.T) {
 	}
 }
 
+func TestASmallBodyThatBreaksOffReachesNoBackend(t *testing.T) {
+	target, seen := startWitness(t)
+	g := startGateway(t, target, middleware.Budget(patience))
+	require.NoError(t, dial(t, g.url).say("POST / HTTP/1.0\nContent-Length: 9\n\nhalf").Close())
+	assert.GreaterOrEqual(t, g.logged(t, 1)[0].Status, http.StatusBadRequest)
+	assert.Empty(t, seen)
+	assert.Zero(t, target.Transport.(*transport.Pool).Stats().Dials)
+}
+
 func TestASmallBodyIsOfferedWholeToEachUpstream(t *testing.T) {
 	var offers []string
 	var cfg transport.BalancerConfig

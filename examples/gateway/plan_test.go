@@ -169,9 +169,10 @@ func TestUploadsThatRaceOnTwoReplicasCannotOvershootTheQuota(t *testing.T) {
 	assert.Contains(t, files.tryCreate("a", 1).is(t, 413, "storage_quota_exceeded").message, "1000")
 
 	// One of no declared length reserves as it grows, and one that has ended gives its share back.
-	growing := path.Base(files.send("POST", "/uploads", "", "Upload-Defer-Length", "1").is(t, 201, "").header.Get("Location"))
-	files.patch(growing, 0, noise(100)).is(t, 413, "storage_quota_exceeded")
+	files.send("POST", "/uploads", "", "Upload-Defer-Length", "1").is(t, 413, "storage_quota_exceeded") // No file is free.
 	files.send("DELETE", "/uploads/"+first, "").is(t, 204, "")
+	growing := path.Base(files.send("POST", "/uploads", "", "Upload-Defer-Length", "1").is(t, 201, "").header.Get("Location"))
+	files.patch(growing, 0, noise(101)).is(t, 413, "storage_quota_exceeded")
 	files.patch(growing, 0, noise(100)).is(t, 204, "")
 	filesAt(t, a.data, "blobs", a.newTenant("postgres").service()).create("a", 1000)
 }

@@ -99,7 +99,11 @@ func TestAnOutageIsRetryableAndLosesNothing(t *testing.T) {
 					if method == "HEAD" {
 						want = http.StatusLocked
 					}
-					w := c.do(method, target, "def", "Upload-Offset", "3", "Upload-Length", "6")
+					var tus []string
+					if strings.HasPrefix(target, "/uploads") {
+						tus = []string{"Upload-Offset", "3", "Upload-Length", "6"}
+					}
+					w := c.do(method, target, "def", tus...)
 					assert.Equal(t, want, w.Code, request)
 					assert.NotEmpty(t, w.Header().Get("Retry-After"), request)
 				})

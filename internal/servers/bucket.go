@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,8 +20,11 @@ const (
 	S3Secret = "the-secret-of-the-test-server"
 )
 
-// CreateBucket creates the bucket at a URL.
-func CreateBucket(url string) error { return callS3("PUT", url) }
+// CreateBucket creates the bucket at a URL, and returns once it takes writes. On a busy
+// machine SeaweedFS's first can take longer than a store waits.
+func CreateBucket(url string) error {
+	return errors.Join(callS3("PUT", url), callS3("PUT", url+"/first", '.'), callS3("DELETE", url+"/first"))
+}
 
 func callS3(method, url string, body ...byte) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)

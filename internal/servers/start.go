@@ -199,7 +199,7 @@ func (s *Set) StartS3() (*Process, error) {
 		p.Args = append(p.Args, "-"+part+".port", s.FreePort(), "-"+part+".port.grpc", s.FreePort())
 	}
 	p.Ready = func() error {
-		_ = CreateBucket(p.URL + "/ready") // It is there after a restart.
+		_ = callS3("PUT", p.URL+"/ready") // It is there after a restart.
 		return callS3("PUT", p.URL+"/ready/byte", '.')
 	}
 	return s.Start(p)
