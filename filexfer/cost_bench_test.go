@@ -317,13 +317,20 @@ func (s *costSite) multiply(objects int) {
 	require.NoError(s.b, err)
 	folder, err := filepath.Glob(filepath.Join(s.dir, "files", "*", s.object))
 	require.NoError(s.b, err)
+	_, err0 := tx.ExecContext(ctx, `PRAGMA cache_size = -500000`) // Only while the rows go in.
+	record, err1 := tx.PrepareContext(ctx, `INSERT INTO filexfer_records
+		SELECT $2, version, project, class, shelf, owner, $3, due, reserved, data FROM filexfer_records WHERE id = $1`)
+	segment, err2 := tx.PrepareContext(ctx, `INSERT INTO filexfer_segments
+		SELECT $2, end_at, start_at, blob_key FROM filexfer_segments WHERE record_id = $1`)
+	require.NoError(s.b, errors.Join(err0, err1, err2))
+	defer record.Close()  //nolint:errcheck // The commit has closed it.
+	defer segment.Close() //nolint:errcheck // As above.
 	for rank := 1; rank < objects; rank++ {
 		id := strings.ToLower(rand.Text())
-		_, err1 := tx.ExecContext(ctx, `INSERT INTO filexfer_records
-			SELECT $2, version, project, class, shelf, owner, $3, due, reserved, data FROM filexfer_records WHERE id = $1`, s.object, id, rank)
-		_, err2 := tx.ExecContext(ctx, `INSERT INTO filexfer_segments
-			SELECT $2, end_at, start_at, blob_key FROM filexfer_segments WHERE record_id = $1`, s.object, id)
+		_, err1 := record.ExecContext(ctx, s.object, id, rank)
+		_, err2 := segment.ExecContext(ctx, s.object, id)
 		require.NoError(s.b, errors.Join(err1, err2, os.Mkdir(filepath.Join(filepath.Dir(folder[0]), id), 0o700)))
 	}
-	require.NoError(s.b, tx.Commit())
+	_, err = tx.ExecContext(ctx, `PRAGMA cache_size = -2000`) // SQLite's default.
+	require.NoError(s.b, errors.Join(err, tx.Commit()))
 }

@@ -78,6 +78,7 @@ func TestTheObserverSeesEachRequestOnceAndNoCredential(t *testing.T) {
 		got = append(got, summary{f.Path, f.Caller.Project, f.Caller.ID, f.RequestID, f.Status})
 	}
 	require.Equal(t, want, got)
+	assert.NotContains(t, g.log.String(), anonKey, "nor does the access log")
 	counted := map[middleware.Traffic]bool{live.all()[0]: true}
 	assert.True(t, counted[seen.all()[0].Traffic])
 	assert.False(t, counted[seen.all()[1].Traffic])

@@ -28,8 +28,11 @@ func TestAContextEndsItsOwnExchangeAndNoOther(t *testing.T) {
 		for _, step := range []struct {
 			backend, context, took time.Duration
 		}{
-			{ms, 30 * ms, ms}, {100 * ms, 150 * ms, 100 * ms}, {100 * ms, time.Second, 100 * ms},
-			{time.Hour, 50 * ms, 50 * ms}, {time.Hour, ms, 20 * ms},
+			{ms, 30 * ms, ms},
+			{100 * ms, 150 * ms, 100 * ms},
+			{100 * ms, time.Second, 100 * ms},
+			{time.Hour, 50 * ms, 50 * ms},
+			{time.Hour, ms, 20 * ms},
 		} {
 			ctx, cancel := context.WithTimeout(t.Context(), step.context)
 			t.Cleanup(cancel)
