@@ -111,7 +111,7 @@ func (c *circuit) settle(p *Probe, result error) {
 func (c *circuit) retireIfIdle(now time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.retired = c.out == 0 && now.Sub(c.lastUsed) >= c.cfg.IdleAfter && c.machine.State() != gobreaker.StateOpen
+	c.retired = c.out == 0 && now.Sub(c.lastUsed) >= c.cfg.IdleTimeout && c.machine.State() != gobreaker.StateOpen
 	return c.retired
 }
 

@@ -14,7 +14,7 @@ import (
 
 // The half second keeps a breaker from reopening at the instant of a step.
 var modelConfig = breaker.Config{
-	Failures: 2, OpenFor: 7500 * time.Millisecond, ProbeHold: 2 * time.Second, SweepEvery: time.Second, IdleAfter: 3 * time.Second,
+	Failures: 2, OpenFor: 7500 * time.Millisecond, ProbeHold: 2 * time.Second, SweepEvery: time.Second, IdleTimeout: 3 * time.Second,
 }
 
 // model is what one breaker should be.
@@ -80,7 +80,7 @@ func (m *model) tick() bool {
 	if m.State == breaker.Open && time.Since(m.changed) > modelConfig.OpenFor {
 		m.become(breaker.HalfOpen)
 	}
-	return m.Probes == 0 && m.State != breaker.Open && time.Since(m.used) >= modelConfig.IdleAfter
+	return m.Probes == 0 && m.State != breaker.Open && time.Since(m.used) >= modelConfig.IdleTimeout
 }
 
 func TestProbeIsSettledExactlyOnceWhateverTheSweeperDoes(t *testing.T) {

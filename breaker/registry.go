@@ -8,20 +8,24 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 // Config applies to every breaker of a [Registry]. A number that is not positive
 // takes its default.
 type Config struct {
+	_ api.Growable
+
 	// Failures in a row open a breaker. The default is 5.
 	Failures int
 	// OpenFor is how long it then refuses. The default is 30 s.
 	OpenFor time.Duration
 	// ProbeHold is how long a half-open probe holds other callers back. The default is 5 s.
 	ProbeHold time.Duration
-	// Every SweepEvery (60 s), breakers unused for IdleAfter (10 minutes) are
+	// Every SweepEvery (60 s), breakers unused for IdleTimeout (10 minutes) are
 	// dropped, but none that is open or has a probe out.
-	SweepEvery, IdleAfter time.Duration
+	SweepEvery, IdleTimeout time.Duration
 	// MaxTargets bounds the registry. Further targets are called without a breaker
 	// until a sweep makes room. The default is 100,000.
 	MaxTargets int
@@ -45,7 +49,7 @@ func NewRegistry(cfg Config) *Registry {
 	cfg.OpenFor = positiveOr(cfg.OpenFor, 30*time.Second)
 	cfg.ProbeHold = positiveOr(cfg.ProbeHold, 5*time.Second)
 	cfg.SweepEvery = positiveOr(cfg.SweepEvery, time.Minute)
-	cfg.IdleAfter = positiveOr(cfg.IdleAfter, 10*time.Minute)
+	cfg.IdleTimeout = positiveOr(cfg.IdleTimeout, 10*time.Minute)
 	cfg.MaxTargets = positiveOr(cfg.MaxTargets, 100_000)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 

@@ -69,7 +69,7 @@ func TestFullRegistryCallsFurtherTargetsWithoutABreaker(t *testing.T) {
 // Callers wake at the instants of the sweeps, and every idle breaker is due, so
 // they race the sweeper for real.
 func TestProbesRaceTheSweeperAndEachOther(t *testing.T) {
-	cfg := breaker.Config{Failures: 2, OpenFor: 2, ProbeHold: 1, SweepEvery: 1, IdleAfter: 1}
+	cfg := breaker.Config{Failures: 2, OpenFor: 2, ProbeHold: 1, SweepEvery: 1, IdleTimeout: 1}
 	withRegistry(t, cfg, func(t *testing.T, r rig) {
 		var callers sync.WaitGroup
 		for c := range 8 {

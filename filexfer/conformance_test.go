@@ -9,8 +9,8 @@ import (
 	"github.com/biplane/biplane/filexfer/storetest"
 )
 
-func TestMemoryRecordsConform(t *testing.T) {
-	storetest.Records(t, func(*testing.T) filexfer.RecordStore { return filexfer.NewMemoryRecords() })
+func TestMemoryStoreConforms(t *testing.T) {
+	storetest.Records(t, func(*testing.T) filexfer.RecordStore { return filexfer.NewMemoryStore() })
 }
 
 func TestDiskStoreConforms(t *testing.T) {

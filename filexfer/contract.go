@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 const (
@@ -22,6 +24,8 @@ const (
 // Contract is all the rules of one class of files. Its types, cap, lifetime and
 // scan decision have no defaults: a class that leaves one out cannot be built.
 type Contract struct {
+	_ api.Growable
+
 	// Class is the name in the URL, in lower case, such as "documents".
 	Class string
 

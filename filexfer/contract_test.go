@@ -16,7 +16,7 @@ type contract = filexfer.Contract
 func build(t *testing.T, change func(*filexfer.Config)) error {
 	cfg := filexfer.Config{
 		Classes: []contract{{Class: "a", Types: []string{"image/png"}, MaxSize: 1, UploadTTL: time.Hour, NoScanReason: "Only images."}},
-		Blobs:   hookedBlobs{}, Records: filexfer.NewMemoryRecords(), LinkSecrets: []string{linkSecret},
+		Blobs:   hookedBlobs{}, Records: filexfer.NewMemoryStore(), LinkSecrets: []string{linkSecret},
 	}
 	change(&cfg)
 	service, err := filexfer.New(t.Context(), cfg)

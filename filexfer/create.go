@@ -100,7 +100,7 @@ func (c *class) newUpload(ctx context.Context) *upload {
 	caller, now := identity.From(ctx).Caller, time.Now().UTC()
 	return &upload{
 		id: newID(), project: caller.Project, class: c.Class, owner: ownerOf(caller),
-		State: active, CreatedAt: now, ExpiresAt: now.Add(c.UploadTTL), MinReserved: c.cfg.MinReserved,
+		State: active, CreatedAt: now, ExpiresAt: now.Add(c.UploadTTL), MinFileCharge: c.cfg.MinFileCharge,
 	}
 }
 

@@ -34,7 +34,7 @@ func Example() {
 			Class: "notes", Types: []string{"text/plain"}, MaxSize: 1 << 20, UploadTTL: time.Hour,
 			NoScanReason: filexfer.TrustedProducer,
 		}},
-		Blobs: disk, Records: filexfer.NewMemoryRecords(), // To keep them, use package sqlstore.
+		Blobs: disk, Records: filexfer.NewMemoryStore(), // To keep them, use package sqlstore.
 		LinkSecrets: []string{"take 32 random bytes from your own secrets"},
 	})
 	if err != nil {

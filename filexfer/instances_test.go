@@ -43,7 +43,7 @@ type storeCall struct {
 type site struct {
 	t       require.TestingT
 	fs      *volatileFS
-	records *MemoryRecords
+	records *MemoryStore
 	tap     atomic.Pointer[func(storeCall) error]
 	log     testkit.Log
 	async   bool  // Of the instances that start from now on.
@@ -54,7 +54,7 @@ type site struct {
 }
 
 func newSite(t require.TestingT) *site {
-	return &site{t: t, fs: newVolatileFS(), records: NewMemoryRecords(), limit: -1}
+	return &site{t: t, fs: newVolatileFS(), records: NewMemoryStore(), limit: -1}
 }
 
 // onSite runs a test on the fake clock, with two instances.

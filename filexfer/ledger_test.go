@@ -17,7 +17,7 @@ func TestRecordsOfAnotherFormatAreRefusedAndUntouched(t *testing.T) {
 		`{"format":1,"prefix":".."}`:              "damaged",
 		`{"format":1`:                             "damaged",
 	} {
-		records, stored := NewMemoryRecords(), Record{ID: "store", Version: 1, Data: data}
+		records, stored := NewMemoryStore(), Record{ID: "store", Version: 1, Data: data}
 		require.NoError(t, records.Put(t.Context(), stored))
 		_, err := New(t.Context(), Config{
 			Classes: []Contract{{Class: "c", Opaque: true, MaxSize: 1, UploadTTL: siteTTL, NoScanReason: TrustedProducer}},

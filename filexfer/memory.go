@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// MemoryRecords is a [RecordStore] that lasts as long as the process. It is for
+// MemoryStore is a [RecordStore] that lasts as long as the process. It is for
 // tests and trials: blobs that outlive it are strays.
-type MemoryRecords struct {
+type MemoryStore struct {
 	mu       sync.RWMutex
 	records  map[string]Record
 	segments map[string][]Segment
@@ -28,15 +28,15 @@ func (p place) compare(q place) int {
 	return cmp.Or(cmp.Compare(p.rank, q.rank), cmp.Compare(p.id, q.id))
 }
 
-// NewMemoryRecords returns an empty store.
-func NewMemoryRecords() *MemoryRecords {
-	return &MemoryRecords{
+// NewMemoryStore returns an empty store.
+func NewMemoryStore() *MemoryStore {
+	return &MemoryStore{
 		records: map[string]Record{}, segments: map[string][]Segment{}, shelves: map[Query][]place{}, totals: map[string]int64{},
 	}
 }
 
 // Get implements [RecordStore].
-func (m *MemoryRecords) Get(_ context.Context, id string) (Record, error) {
+func (m *MemoryStore) Get(_ context.Context, id string) (Record, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if r, ok := m.records[id]; ok {
@@ -46,7 +46,7 @@ func (m *MemoryRecords) Get(_ context.Context, id string) (Record, error) {
 }
 
 // Put implements [RecordStore].
-func (m *MemoryRecords) Put(_ context.Context, r Record, added ...Segment) error {
+func (m *MemoryStore) Put(_ context.Context, r Record, added ...Segment) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old := m.records[r.ID]
@@ -73,7 +73,7 @@ func (m *MemoryRecords) Put(_ context.Context, r Record, added ...Segment) error
 }
 
 // Delete implements [RecordStore].
-func (m *MemoryRecords) Delete(_ context.Context, id string, version int64) error {
+func (m *MemoryStore) Delete(_ context.Context, id string, version int64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old, ok := m.records[id]
@@ -87,14 +87,14 @@ func (m *MemoryRecords) Delete(_ context.Context, id string, version int64) erro
 	return nil
 }
 
-func (m *MemoryRecords) count(project string, change int64) {
+func (m *MemoryStore) count(project string, change int64) {
 	if m.totals[project] += change; m.totals[project] == 0 {
 		delete(m.totals, project)
 	}
 }
 
 // shelve puts a record on its project's list and its owner's, or takes it off.
-func (m *MemoryRecords) shelve(r Record, on bool) {
+func (m *MemoryStore) shelve(r Record, on bool) {
 	if r.Shelf == "" {
 		return
 	}
@@ -110,7 +110,7 @@ func (m *MemoryRecords) shelve(r Record, on bool) {
 }
 
 // Segments implements [RecordStore].
-func (m *MemoryRecords) Segments(_ context.Context, id string, offset int64, limit int) ([]Segment, error) {
+func (m *MemoryStore) Segments(_ context.Context, id string, offset int64, limit int) ([]Segment, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	all := m.segments[id]
@@ -119,7 +119,7 @@ func (m *MemoryRecords) Segments(_ context.Context, id string, offset int64, lim
 }
 
 // List implements [RecordStore].
-func (m *MemoryRecords) List(_ context.Context, q Query) ([]Record, error) {
+func (m *MemoryStore) List(_ context.Context, q Query) ([]Record, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	shelf := m.shelves[Query{Project: q.Project, Class: q.Class, Shelf: q.Shelf, Owner: q.Owner}]
@@ -135,7 +135,7 @@ func (m *MemoryRecords) List(_ context.Context, q Query) ([]Record, error) {
 }
 
 // Due implements [RecordStore].
-func (m *MemoryRecords) Due(_ context.Context, now time.Time, limit int) ([]Record, error) {
+func (m *MemoryStore) Due(_ context.Context, now time.Time, limit int) ([]Record, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	var due []Record
@@ -149,7 +149,7 @@ func (m *MemoryRecords) Due(_ context.Context, now time.Time, limit int) ([]Reco
 }
 
 // OfProject implements [RecordStore].
-func (m *MemoryRecords) OfProject(_ context.Context, project, afterID string, limit int) ([]Record, error) {
+func (m *MemoryStore) OfProject(_ context.Context, project, afterID string, limit int) ([]Record, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	var found []Record
@@ -163,7 +163,7 @@ func (m *MemoryRecords) OfProject(_ context.Context, project, afterID string, li
 }
 
 // Stored implements [RecordStore].
-func (m *MemoryRecords) Stored(_ context.Context, project string) (int64, error) {
+func (m *MemoryStore) Stored(_ context.Context, project string) (int64, error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.totals[project], nil

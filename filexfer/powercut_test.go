@@ -32,7 +32,7 @@ func everyPowerCut(t *testing.T, omit func(op, name string) bool) (cuts []powerC
 	defer s.close()
 	a := s.start()
 	cut := func() {
-		left := &site{t: t, fs: s.fs.afterPowerCut(), records: NewMemoryRecords()}
+		left := &site{t: t, fs: s.fs.afterPowerCut(), records: NewMemoryStore()}
 		for id, r := range s.records.records {
 			r.Version = 1
 			require.NoError(t, left.records.Put(t.Context(), r, s.segments(id)...))

@@ -272,7 +272,7 @@ func Test003f_AFaultThatWrapsEOFIsNotTheEndOfTheFile(t *testing.T) {
 }
 
 func TestEachFileCountsForAtLeastMinReserved(t *testing.T) {
-	c := onLoopback(t, planOf(25).applies, func(s *site) { s.MinReserved = 10 })
+	c := onLoopback(t, planOf(25).applies, func(s *site) { s.MinFileCharge = 10 })
 	large := c.store("twelve ", "bytes")
 	for _, content := range []string{"", "a"} {
 		c.byEachRoute(content, nil, func(_ *testing.T, c client, last answer) {

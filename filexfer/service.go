@@ -13,12 +13,16 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 const minLinkSecret = 32
 
 // Config configures a [Service]. Classes, both stores and a link secret are required.
 type Config struct {
+	_ api.Growable
+
 	Classes []Contract
 	// Instances share both stores, or neither.
 	Blobs   BlobStore
@@ -32,9 +36,9 @@ type Config struct {
 	// If it is nil or gives a negative number there is no limit. An error gives 503.
 	// It is asked only when an upload needs more than it has reserved.
 	StorageLimit func(ctx context.Context, project string) (int64, error)
-	// MinReserved is the least that one upload or object counts towards that limit, as a
+	// MinFileCharge is the least that one upload or object counts towards that limit, as a
 	// file does on a disk. Without it, the limit does not bound the number of small files.
-	MinReserved int64
+	MinFileCharge int64
 	// Visitors, if set, wraps each download by a link or a public route, once its caller
 	// is a visitor of the object's project. A plane's actor limit comes too early for that.
 	Visitors func(http.Handler) http.Handler

@@ -85,7 +85,7 @@ func newSite(t *testing.T, changes []func(*site)) *site {
 	t.Cleanup(func() { require.NoError(t, disk.Close()) })
 	s.Config = filexfer.Config{
 		Classes: s.classes(), LinkSecrets: []string{linkSecret},
-		Blobs: hookedBlobs{disk, s}, Records: hookedRecords{filexfer.NewMemoryRecords(), s},
+		Blobs: hookedBlobs{disk, s}, Records: hookedRecords{filexfer.NewMemoryStore(), s},
 	}
 	for _, change := range changes {
 		change(s)

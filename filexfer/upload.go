@@ -46,8 +46,8 @@ type upload struct {
 	Writing bool  `json:"writing,omitempty"`
 	// Claim is the offset up to which that writer has reserved storage, while there is no Size.
 	Claim int64 `json:"claim,omitempty"`
-	// MinReserved is the configuration's, as it was at the creation.
-	MinReserved int64 `json:"min_reserved,omitempty"`
+	// MinFileCharge is the configuration's, as it was at the creation.
+	MinFileCharge int64 `json:"min_reserved,omitempty"`
 	// Untidy means that there may be blobs to delete.
 	Untidy bool `json:"untidy,omitempty"`
 
@@ -108,11 +108,11 @@ func (u *upload) reserved() int64 {
 	case u.ended():
 		return 0
 	case u.Size != nil:
-		return max(*u.Size, u.MinReserved)
+		return max(*u.Size, u.MinFileCharge)
 	case u.Writing:
-		return max(u.Offset, u.Claim, u.MinReserved)
+		return max(u.Offset, u.Claim, u.MinFileCharge)
 	}
-	return max(u.Offset, u.MinReserved)
+	return max(u.Offset, u.MinFileCharge)
 }
 
 func (u *upload) availability() string {

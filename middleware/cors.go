@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/cors"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/internal/httptext"
 	"github.com/biplane/biplane/internal/record"
 	"github.com/biplane/biplane/middleware/problem"
@@ -16,6 +17,8 @@ import (
 
 // CORSConfig says which web pages may call.
 type CORSConfig struct {
+	_ api.Growable
+
 	// Origins are like "https://app.example.com", "https://*.example.com" or "*".
 	// None listed means none allowed.
 	Origins []string

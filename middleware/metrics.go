@@ -9,16 +9,16 @@ import (
 
 // A Meter counts finished requests. Package prom has one for Prometheus.
 type Meter interface {
-	// Observe runs on the request's goroutine, and must not block. The context
+	// Measure runs on the request's goroutine, and must not block. The context
 	// holds the request's span and identity, and may be done.
-	Observe(ctx context.Context, outcome Outcome)
+	Measure(ctx context.Context, outcome Outcome)
 }
 
 // MeterFunc is a function that is a [Meter].
 type MeterFunc func(ctx context.Context, outcome Outcome)
 
-// Observe calls f.
-func (f MeterFunc) Observe(ctx context.Context, outcome Outcome) { f(ctx, outcome) }
+// Measure calls f.
+func (f MeterFunc) Measure(ctx context.Context, outcome Outcome) { f(ctx, outcome) }
 
 // Metrics reports each request to the meter, also one that was cut short. With a
 // nil meter it does nothing.
@@ -29,7 +29,7 @@ func Metrics(meter Meter) func(http.Handler) http.Handler {
 		}
 		return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
 			returned := false
-			defer func() { meter.Observe(r.Context(), outcomeOf(rec, returned)) }()
+			defer func() { meter.Measure(r.Context(), outcomeOf(rec, returned)) }()
 			next.ServeHTTP(w, r)
 			returned = true
 		})

@@ -23,15 +23,15 @@ type Finished struct {
 
 // An Observer is told of requests as they finish, as for tenants' logs or billing.
 type Observer interface {
-	// Finished runs on the request's goroutine, and must not block.
-	Finished(request Finished)
+	// Observe runs on the request's goroutine, and must not block.
+	Observe(request Finished)
 }
 
 // ObserverFunc is a function that is an [Observer].
 type ObserverFunc func(request Finished)
 
-// Finished calls f.
-func (f ObserverFunc) Finished(request Finished) { f(request) }
+// Observe calls f.
+func (f ObserverFunc) Observe(request Finished) { f(request) }
 
 // Observe reports each request to the observer exactly once, also one that was
 // refused or cut short. With a nil observer it does nothing.
@@ -45,7 +45,7 @@ func Observe(observer Observer) func(http.Handler) http.Handler {
 			defer func() {
 				f := Finished{Outcome: outcomeOf(rec, returned), Info: rec.Info, Traffic: Traffic{rec}}
 				f.Path, f.RequestID = loggedPath(rec), withoutCredentials(rec.RequestID, rec)
-				observer.Finished(f)
+				observer.Observe(f)
 			}()
 			next.ServeHTTP(w, r)
 			returned = true

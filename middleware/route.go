@@ -3,6 +3,7 @@ package middleware
 import (
 	"net/http"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/internal/record"
 )
 
@@ -31,6 +32,8 @@ func (k Kind) String() string {
 
 // RouteConfig is what a route declares about itself.
 type RouteConfig struct {
+	_ api.Growable
+
 	// Plane and Pattern label logs, metrics and spans. Each plane has its own
 	// rate-limit buckets.
 	Plane, Pattern string

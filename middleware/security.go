@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/internal/record"
 )
 
@@ -11,6 +12,8 @@ const strictCSP = "default-src 'none'; base-uri 'none'; form-action 'none'; fram
 
 // SecurityConfig adjusts [SecurityHeaders].
 type SecurityConfig struct {
+	_ api.Growable
+
 	// CSP replaces the default Content-Security-Policy, which lets a page load nothing.
 	CSP string
 }

@@ -10,10 +10,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 // TLSFiles names a certificate chain and its private key, both in PEM.
 type TLSFiles struct {
+	_ api.Growable
+
 	Cert, Key string
 	// Logger, if set, is told of each reload, and of files that cannot be used.
 	Logger *slog.Logger

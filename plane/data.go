@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/middleware"
 	"github.com/biplane/biplane/middleware/auth"
 	"github.com/biplane/biplane/ratelimit"
@@ -14,6 +15,8 @@ import (
 // DataConfig describes a data plane. Its slots are in the order in which they run.
 // Keys and Users are required.
 type DataConfig struct {
+	_ api.Growable
+
 	// TrustedProxies are the peers whose X-Forwarded-* headers count.
 	TrustedProxies []netip.Prefix
 	// Origins may hold "*" and "https://*.example.com". None listed means none allowed.
@@ -60,7 +63,7 @@ func NewData(cfg DataConfig) (*Plane, error) {
 func (cfg *DataConfig) access(g *Group) access {
 	a, rule := g.Data, auth.KeyRequired
 	if a.Public {
-		rule = auth.KeyIgnored
+		rule = auth.DataPublic
 	} else if a.KeyOptional {
 		rule = auth.KeyOptional
 	}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/internal/httptext"
 	"github.com/biplane/biplane/middleware"
 	"github.com/biplane/biplane/ratelimit"
@@ -24,6 +25,8 @@ type Middleware = func(http.Handler) http.Handler
 
 // Group is a set of routes with one policy. It may be mounted on both planes.
 type Group struct {
+	_ api.Growable
+
 	Routes Routes
 	Kind   middleware.Kind
 

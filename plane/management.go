@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/netip"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/middleware"
 	"github.com/biplane/biplane/middleware/auth"
 	"github.com/biplane/biplane/ratelimit"
@@ -13,6 +14,8 @@ import (
 // ManagementConfig describes a management plane. Its slots are in the order in
 // which they run. Console and Roles are required.
 type ManagementConfig struct {
+	_ api.Growable
+
 	// TrustedProxies are the peers whose X-Forwarded-* headers count.
 	TrustedProxies []netip.Prefix
 	// Origins are exact, such as "https://studio.example.com". A request from any
@@ -54,7 +57,7 @@ func NewManagement(cfg ManagementConfig) (*Plane, error) {
 func (cfg *ManagementConfig) access(g *Group) access {
 	a, rule := g.Management, auth.Members
 	if a.Public {
-		rule = auth.Anyone
+		rule = auth.ManagementPublic
 	} else if a.SignedIn {
 		rule = auth.SignedIn
 	}

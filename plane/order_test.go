@@ -29,7 +29,7 @@ func (s *witness) Start(r *http.Request) context.Context {
 func (*witness) Inject(context.Context, http.Header)       {}
 func (s *witness) End(context.Context, middleware.Outcome) { s.add("span") }
 
-func (s *witness) Observe(ctx context.Context, _ middleware.Outcome) {
+func (s *witness) Measure(ctx context.Context, _ middleware.Outcome) {
 	if ctx.Value(spanKey{}) != nil {
 		s.add("meter")
 	}

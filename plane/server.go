@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/middleware/auth"
 )
 
@@ -23,6 +24,8 @@ const (
 // Server runs both planes, each on its own listener. It allows 64 KiB of request
 // headers, 10 s to send them, and 2 minutes between requests.
 type Server struct {
+	_ api.Growable
+
 	Data, Management *Plane
 	// DataAddr and ManagementAddr are TCP addresses to listen on.
 	DataAddr, ManagementAddr string

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/internal/record"
 	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/middleware/problem"
@@ -14,6 +15,8 @@ import (
 
 // ActorConfig configures an [ActorLimiter].
 type ActorConfig struct {
+	_ api.Growable
+
 	// Name shows in store keys, metrics and refusals. The default is "actor". A plan's
 	// other limits are named "project" and "in-flight", after the Name and a "-" if
 	// one is given.

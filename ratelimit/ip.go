@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"net/http"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/internal/record"
 )
 
 // IPConfig configures an [IPLimiter].
 type IPConfig struct {
+	_ api.Growable
+
 	// Name shows in store keys, metrics and refusals. The default is "ip".
 	Name string
 	// Quota is that of each address. The default is 100 a second, burst 1000.

@@ -4,12 +4,16 @@ import (
 	"context"
 	"hash/maphash"
 	"sync"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 const defaultMaxBuckets = 100_000
 
 // LocalConfig sizes a [LocalStore].
 type LocalConfig struct {
+	_ api.Growable
+
 	// MaxBuckets bounds the table of each limiter on each plane. The default is 100,000.
 	MaxBuckets int
 }

@@ -41,7 +41,7 @@ func TestAllocationsOfEachTransport(t *testing.T) {
 	} {
 		breakers := breaker.NewRegistry(breaker.Config{})
 		t.Cleanup(breakers.Close)
-		h := middleware.Budget(time.Minute)(transport.NewProxy(transport.Config{Breakers: breakers}).To(tc.target))
+		h := middleware.Budget(time.Minute)(transport.NewProxy(transport.ProxyConfig{Breakers: breakers}).To(tc.target))
 		body, w := strings.NewReader(tc.body), &countingWriter{header: http.Header{}}
 		r := httptest.NewRequestWithContext(t.Context(), map[bool]string{true: "GET", false: "POST"}[tc.body == ""], "/items?id=1", body)
 		r.Header = http.Header{"Accept": {"*/*"}, "Origin": {"https://app.example.com"}, "Authorization": {"Bearer token"}}

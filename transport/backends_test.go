@@ -65,13 +65,13 @@ func overNATS(t *testing.T, h http.Handler) *backend {
 		return conn
 	}
 	gatewayConn, serviceConn := connect(), connect()
-	client, err := natsrpc.NewClient(gatewayConn)
+	client, err := natsrpc.NewClient(natsrpc.ClientConfig{Conn: gatewayConn})
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 
 	b := &backend{}
 	b.up = func() {
-		responder, err := natsrpc.Serve(serviceConn, natsrpc.ResponderConfig{Subject: "svc.test", Handler: h})
+		responder, err := natsrpc.Serve(natsrpc.ResponderConfig{Conn: serviceConn, Subject: "svc.test", Handler: h})
 		if assert.NoError(t, err) {
 			t.Cleanup(func() { assert.NoError(t, responder.Shutdown(context.Background())) })
 		}

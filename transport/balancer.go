@@ -11,10 +11,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 // BalancerConfig configures a [Balancer].
 type BalancerConfig struct {
+	_ api.Growable
+
 	// Targets are instances of one HTTP backend. Each has its own breaker. Of
 	// several with one Name, the first counts. A target's Prepare runs each time that
 	// it is offered a request.
@@ -91,19 +95,19 @@ func (b *Balancer) Close() {
 // effect: set those of the upstreams' own targets.
 func (b *Balancer) Resolve(*http.Request) (*Target, error) { return &b.whole, nil }
 
-// UpstreamStatus describes one upstream of a [Balancer].
-type UpstreamStatus struct {
-	Target string
+// TargetStatus describes one upstream of a [Balancer].
+type TargetStatus struct {
+	Target string `json:"target"`
 	// Healthy is false if the last health check failed.
-	Healthy  bool
-	InFlight int
+	Healthy  bool `json:"healthy"`
+	InFlight int  `json:"in_flight"`
 }
 
 // Statuses describes every upstream, in the order of the configuration.
-func (b *Balancer) Statuses() []UpstreamStatus {
-	var statuses []UpstreamStatus
+func (b *Balancer) Statuses() []TargetStatus {
+	var statuses []TargetStatus
 	for _, i := range b.instances {
-		statuses = append(statuses, UpstreamStatus{i.target.Name, !i.sick.Load(), int(i.inFlight.Load())})
+		statuses = append(statuses, TargetStatus{i.target.Name, !i.sick.Load(), int(i.inFlight.Load())})
 	}
 	return statuses
 }

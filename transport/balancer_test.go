@@ -177,7 +177,7 @@ func TestAnUnhealthyUpstreamIsTheLastResort(t *testing.T) {
 		up[0].sick.Store(true)
 		time.Sleep(3 * time.Second)
 		assert.Equal(t, map[string]int{"b": 6, "c": 6}, g.spread(t, 12))
-		assert.Equal(t, transport.UpstreamStatus{Target: "http://a.test/a"}, balancer.Statuses()[0])
+		assert.Equal(t, transport.TargetStatus{Target: "http://a.test/a"}, balancer.Statuses()[0])
 
 		up[1].down.Store(true)
 		up[2].down.Store(true)

@@ -29,7 +29,7 @@ func Example() {
 	breakers := breaker.NewRegistry(breaker.Config{})
 	defer breakers.Close()
 	mux := http.NewServeMux()
-	mux.Handle("/v1/storage/", transport.NewProxy(transport.Config{Breakers: breakers}).To(target))
+	mux.Handle("/v1/storage/", transport.NewProxy(transport.ProxyConfig{Breakers: breakers}).To(target))
 
 	w := httptest.NewRecorder()
 	mux.ServeHTTP(w, httptest.NewRequest("GET", "/v1/storage/a%2Fb?apikey=secret&width=80", nil))
@@ -45,7 +45,7 @@ func ExampleResolverFunc() {
 
 	pool := transport.NewPool(transport.PoolConfig{})
 	defer pool.Close()
-	handler := transport.NewProxy(transport.Config{}).To(transport.ResolverFunc(func(r *http.Request) (*transport.Target, error) {
+	handler := transport.NewProxy(transport.ProxyConfig{}).To(transport.ResolverFunc(func(r *http.Request) (*transport.Target, error) {
 		url, found := instances[r.Host]
 		if !found {
 			return nil, errors.New("the project has no database")
@@ -87,7 +87,7 @@ func ExampleBalancer() {
 		panic(err)
 	}
 	defer balancer.Close()
-	handler := transport.NewProxy(transport.Config{}).To(balancer)
+	handler := transport.NewProxy(transport.ProxyConfig{}).To(balancer)
 
 	for range 4 {
 		w := httptest.NewRecorder()

@@ -33,7 +33,7 @@ type gateway struct {
 func newGateway(t testing.TB, to transport.Resolver, stages ...stage) *gateway {
 	g := &gateway{breakers: breaker.NewRegistry(breaker.Config{})}
 	t.Cleanup(g.breakers.Close)
-	h := transport.NewProxy(transport.Config{Breakers: g.breakers}).To(to)
+	h := transport.NewProxy(transport.ProxyConfig{Breakers: g.breakers}).To(to)
 	for _, s := range slices.Backward(stages) {
 		h = s(h)
 	}

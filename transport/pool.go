@@ -15,10 +15,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 // PoolConfig configures a [Pool]. A number that is not positive takes its default.
 type PoolConfig struct {
+	_ api.Growable
+
 	// MaxIdle is how many idle connections are kept to each upstream. The default is 256.
 	MaxIdle int
 	// IdleTimeout retires them. The default, 4 s, is under the 5 s after which Node

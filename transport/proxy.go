@@ -5,14 +5,17 @@ import (
 	"net/http"
 
 	"github.com/biplane/biplane/breaker"
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/internal/httptext"
 	"github.com/biplane/biplane/internal/record"
 	"github.com/biplane/biplane/internal/urlpath"
 	"github.com/biplane/biplane/middleware/problem"
 )
 
-// Config configures a [Proxy].
-type Config struct {
+// ProxyConfig configures a [Proxy].
+type ProxyConfig struct {
+	_ api.Growable
+
 	// Breakers holds a breaker for each target. With nil there are none.
 	Breakers *breaker.Registry
 }
@@ -22,7 +25,7 @@ type Config struct {
 type Proxy struct{ breakers *breaker.Registry }
 
 // NewProxy returns a proxy, which any number of routes may share.
-func NewProxy(cfg Config) *Proxy { return &Proxy{breakers: cfg.Breakers} }
+func NewProxy(cfg ProxyConfig) *Proxy { return &Proxy{breakers: cfg.Breakers} }
 
 // To returns a handler that sends each request to the resolver's target. It
 // tunnels a WebSocket only on a route that is declared as one, and no other upgrade.

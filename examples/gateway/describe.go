@@ -29,7 +29,7 @@ func (routesCommand) Run(cfg *config) error {
 	if err != nil {
 		return err
 	}
-	if err := g.startFiles(context.Background(), blobs, filexfer.NewMemoryRecords()); err != nil {
+	if err := g.startFiles(context.Background(), blobs, filexfer.NewMemoryStore()); err != nil {
 		return err
 	}
 	if err := g.buildPlanes(); err != nil {

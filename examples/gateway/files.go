@@ -54,7 +54,7 @@ func (g *gateway) startFiles(ctx context.Context, blobs filexfer.BlobStore, reco
 	if g.files, err = filexfer.New(ctx, filexfer.Config{
 		Classes: g.fileClasses(), Blobs: blobs, Records: records, Authorizer: filexfer.AuthorizerFunc(g.authorizeFile),
 		LinkSecrets: g.cfg.LinkSecret, PublicURL: g.cfg.PublicURL, LinkOrigin: g.dataOrigin, Logger: g.log,
-		StorageLimit: g.storageLimit, MinReserved: g.cfg.MinFileCharge, ProjectClosed: g.isDeleted,
+		StorageLimit: g.storageLimit, MinFileCharge: g.cfg.MinFileCharge, ProjectClosed: g.isDeleted,
 		Visitors: func(next http.Handler) http.Handler { return g.byActor.Wrap(g.journal.follow(next)) },
 	}); err != nil {
 		return err

@@ -50,7 +50,7 @@ func (g *gateway) openNATS() error {
 	g.onClose(conn.Close)
 	g.dependOn("nats", conn.FlushWithContext)
 
-	client, err := natsrpc.NewClient(conn)
+	client, err := natsrpc.NewClient(natsrpc.ClientConfig{Conn: conn})
 	if err != nil {
 		return err
 	}

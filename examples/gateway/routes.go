@@ -15,7 +15,7 @@ import (
 // routes is every route of the gateway. Those of the services are built once, and
 // mounted on both planes.
 func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
-	proxy := transport.NewProxy(transport.Config{Breakers: g.breakers})
+	proxy := transport.NewProxy(transport.ProxyConfig{Breakers: g.breakers})
 	to := func(backend string) http.Handler { return proxy.To(g.backend(backend)) }
 	timeout, idle := g.cfg.Timeout, g.cfg.IdleTimeout
 

@@ -1,16 +1,3 @@
-// Package clamd scans filexfer's uploads with ClamAV's daemon.
-//
-// A file that clamd has not read whole is rejected, never taken for clean. But
-// clamd must say when that happens, so set these in clamd.conf:
-//
-//	AlertExceedsMax yes
-//	StreamMaxLength 2047M
-//	MaxFileSize 2047M
-//	MaxScanSize 2047M
-//
-// Without the first, clamd answers "OK" for content past MaxFileSize, MaxScanSize or
-// MaxRecursion. The sizes may be lower, but keep MaxScanSize at or below MaxFileSize.
-// Otherwise clamd cuts a zip's entry short at MaxFileSize, and still answers "OK".
 package clamd
 
 import (
@@ -29,6 +16,7 @@ import (
 	"time"
 
 	"github.com/biplane/biplane/filexfer"
+	"github.com/biplane/biplane/internal/api"
 )
 
 // MaxSize is the most that ClamAV can scan, however it is configured.
@@ -42,6 +30,8 @@ const (
 
 // Config configures a [Scanner].
 type Config struct {
+	_ api.Growable
+
 	// Addr is a host and port, or the path of a Unix socket.
 	Addr string
 	// Timeout bounds one scan. The default is 5 minutes.

@@ -21,7 +21,7 @@ func ExampleConnect() {
 
 	files, err := filexfer.New(ctx, filexfer.Config{
 		Classes: []filexfer.Contract{{Class: "blobs", Opaque: true, MaxSize: 1 << 30, UploadTTL: time.Hour, NoScanReason: filexfer.TrustedProducer}},
-		Blobs:   blobs, Records: filexfer.NewMemoryRecords(), // Replicas share theirs through package sqlstore.
+		Blobs:   blobs, Records: filexfer.NewMemoryStore(), // Replicas share theirs through package sqlstore.
 		LinkSecrets: []string{"take 32 random bytes from your own secrets"},
 	})
 	if err != nil {

@@ -104,7 +104,7 @@ func (r replica) serves(object string, want []byte) {
 
 func TestAnUploadHopsBetweenReplicas(t *testing.T) {
 	t.Parallel()
-	bucket, records := servers.S3(t), filexfer.NewMemoryRecords()
+	bucket, records := servers.S3(t), filexfer.NewMemoryStore()
 	store := connect(t, bucket)
 	fleet := []replica{newReplica(t, store, records), newReplica(t, connect(t, bucket), records)}
 	cuts := []int{0, 1, 300_000, partSize + 400_000, partSize + 500_000}
@@ -144,7 +144,7 @@ func TestAnOutageLosesNothingAndEnds(t *testing.T) {
 	for name, fail := range map[string]func(*servers.Gate){"cut": (*servers.Gate).Cut, "frozen": (*servers.Gate).Freeze} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			bucket, records := servers.S3(t), filexfer.NewMemoryRecords()
+			bucket, records := servers.S3(t), filexfer.NewMemoryStore()
 			behindGate, gate := gated(t, bucket)
 			healthy, cfg := newReplica(t, connect(t, bucket), records), configure(t, behindGate)
 			cfg.Timeout = 700 * time.Millisecond // On a busy machine, a healthy S3 can miss this too.
@@ -181,7 +181,7 @@ func TestAnOutageLosesNothingAndEnds(t *testing.T) {
 func TestADownloadThatS3BreaksOffFailsAtTheClient(t *testing.T) {
 	t.Parallel()
 	behindGate, gate := gated(t, servers.S3(t))
-	r := newReplica(t, connect(t, behindGate), filexfer.NewMemoryRecords())
+	r := newReplica(t, connect(t, behindGate), filexfer.NewMemoryStore())
 	content := noiseBytes(24 << 20) // More than the sockets to the client can hold, so the last segment is asked for late.
 	upload, object := r.create("blobs", len(content))
 	r.patch(204, upload, 0, content[:len(content)-1])
@@ -225,7 +225,7 @@ func TestChecksAndDownloadsMakeFewRequests(t *testing.T) {
 			mu.Unlock()
 		}
 		next.ServeHTTP(w, r)
-	})), filexfer.NewMemoryRecords())
+	})), filexfer.NewMemoryStore())
 	const chunkSize = 256 << 10
 	upload, object := r.create("documents", file.Len())
 	chunks := slices.Collect(slices.Chunk(file.Bytes(), chunkSize))

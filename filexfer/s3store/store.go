@@ -13,12 +13,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/biplane/biplane/filexfer"
+	"github.com/biplane/biplane/internal/api"
 )
 
 const defaultTimeout = 10 * time.Second
 
 // Config configures a [Store]. Client and Bucket are required.
 type Config struct {
+	_ api.Growable
+
 	Client *s3.Client
 	// Bucket must exist.
 	Bucket string

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 // Dialect names a kind of database.
@@ -21,6 +23,8 @@ const (
 
 // Config configures a [Store]. DB and Dialect are required.
 type Config struct {
+	_ api.Growable
+
 	DB      *sql.DB
 	Dialect Dialect
 	// Timeout bounds each call of the store, with its wait for a connection, so that a

@@ -67,6 +67,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"filexfer/clamd":      "filexfer",
 		"filexfer/s3store":    "filexfer github.com/aws/aws-sdk-go-v2/ github.com/aws/smithy-go github.com/aws/smithy-go/",
 		"filexfer/storetest":  "filexfer",
+		"internal/api":        "",
 		"internal/ctxkey":     "",
 		"internal/httptext":   "",
 		"internal/urlpath":    "",

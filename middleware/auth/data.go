@@ -7,40 +7,43 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/internal/record"
 	"github.com/biplane/biplane/internal/urlpath"
 	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/middleware/problem"
 )
 
-// KeyRule is what a data-plane route asks for.
-type KeyRule int
+// DataRule is what a data-plane route asks for.
+type DataRule int
 
 // The rules.
 const (
 	// KeyRequired needs an API key. A user's token is optional.
-	KeyRequired KeyRule = iota
-	// KeyOptional is KeyRequired for a request with a key, and KeyIgnored for one without.
+	KeyRequired DataRule = iota
+	// KeyOptional is KeyRequired for a request with a key, and DataPublic for one without.
 	KeyOptional
-	// KeyIgnored makes the route public. Authorization goes to the backend unchecked.
-	KeyIgnored
+	// DataPublic makes the route public. Authorization goes to the backend unchecked.
+	DataPublic
 )
 
-func (k KeyRule) String() string {
-	if k < KeyRequired || k > KeyIgnored {
+func (d DataRule) String() string {
+	if d < KeyRequired || d > DataPublic {
 		return "invalid"
 	}
-	return [...]string{"key", "key optional", "public"}[k]
+	return [...]string{"key", "key optional", "public"}[d]
 }
 
 // DataConfig configures [Data].
 type DataConfig struct {
+	_ api.Growable
+
 	// Keys is put behind a [KeyCache], unless it is one.
 	Keys  KeyStore
 	Users UserVerifier
 	// ExtraKey, if set, returns a key from a header other than apikey and X-API-Key.
 	ExtraKey func(http.Header) string
-	Rule     KeyRule
+	Rule     DataRule
 	// Project, if set, names the project of a request that has no key. The caller
 	// then counts as one of its anon visitors. An empty name gives 404, and an error
 	// 503, unless it is a [*problem.Problem].
@@ -65,7 +68,7 @@ func Data(cfg DataConfig) (func(http.Handler) http.Handler, error) {
 	if cfg.Users == nil {
 		faults = append(faults, errors.New("the verifier (Users) is missing: auth.NoUsers{} takes API keys only"))
 	}
-	if cfg.Rule < KeyRequired || cfg.Rule > KeyIgnored {
+	if cfg.Rule < KeyRequired || cfg.Rule > DataPublic {
 		faults = append(faults, errors.New("the key rule is not one of auth's"))
 	}
 	if cfg.Project != nil && cfg.Rule == KeyRequired {
@@ -142,7 +145,7 @@ func (cfg *DataConfig) presentedKey(rec *record.Record, r *http.Request) (string
 			return "", err
 		}
 	}
-	if cfg.Rule == KeyIgnored {
+	if cfg.Rule == DataPublic {
 		return "", nil
 	}
 	if !rec.Route.WebSocket && !rec.Route.SSE {

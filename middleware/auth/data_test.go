@@ -59,7 +59,7 @@ func TestKeyPlaces(t *testing.T) {
 }
 
 func TestServiceKeyInURLIsRefusedEverywhere(t *testing.T) {
-	for _, rule := range []auth.KeyRule{auth.KeyRequired, auth.KeyOptional, auth.KeyIgnored} {
+	for _, rule := range []auth.DataRule{auth.KeyRequired, auth.KeyOptional, auth.DataPublic} {
 		for kind := middleware.Unary; kind <= middleware.WebSocket; kind++ {
 			t.Run(fmt.Sprint(rule, ", ", kind), func(t *testing.T) {
 				h := mount(route(kind), data(auth.DataConfig{Rule: rule}))
@@ -171,10 +171,10 @@ func TestPublicAndKeyOptionalRoutes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			expect(t, tc.optional, get(t, mount(data(auth.DataConfig{Rule: auth.KeyOptional})), "/", tc.header...))
-			expect(t, tc.public, get(t, mount(data(auth.DataConfig{Rule: auth.KeyIgnored})), "/", tc.header...))
+			expect(t, tc.public, get(t, mount(data(auth.DataConfig{Rule: auth.DataPublic})), "/", tc.header...))
 		})
 	}
-	got := admitted(t, get(t, mount(data(auth.DataConfig{Rule: auth.KeyIgnored})), "/", "Authorization", "Basic eDp5"))
+	got := admitted(t, get(t, mount(data(auth.DataConfig{Rule: auth.DataPublic})), "/", "Authorization", "Basic eDp5"))
 	assert.Equal(t, "Basic eDp5", got.Header.Get("Authorization"), "a public route forwards it")
 }
 

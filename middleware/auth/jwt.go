@@ -8,12 +8,15 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/middleware/identity"
 )
 
 // JWTConfig configures [UserJWT] and [ConsoleJWT]. It needs at least one of
 // Secrets, PublicKeys and JWKSURL. A token must have exp, and at most 8 KiB.
 type JWTConfig struct {
+	_ api.Growable
+
 	// Secrets verify HS256, HS384 and HS512. Each has 32 bytes or more. List
 	// several to rotate them.
 	Secrets []string

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 // storeTimeout bounds each call to a key or role store, however long the route's budget.
@@ -16,6 +18,8 @@ const storeTimeout = 5 * time.Second
 
 // KeyCacheConfig sizes a [KeyCache].
 type KeyCacheConfig struct {
+	_ api.Growable
+
 	// TTL is how long an answer is kept, counted from when the store was asked. The
 	// default is 30 s.
 	TTL time.Duration

@@ -5,38 +5,41 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/internal/record"
 	"github.com/biplane/biplane/internal/urlpath"
 	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/middleware/problem"
 )
 
-// ConsoleRule is what a management route asks for.
-type ConsoleRule int
+// ManagementRule is what a management route asks for.
+type ManagementRule int
 
 // The rules.
 const (
 	// Members needs a console token, and a role in the organisation or project that
 	// the request names.
-	Members ConsoleRule = iota
+	Members ManagementRule = iota
 	// SignedIn needs a console token only. The caller has no project and no role.
 	SignedIn
-	// Anyone makes the route public.
-	Anyone
+	// ManagementPublic makes the route public.
+	ManagementPublic
 )
 
-func (c ConsoleRule) String() string {
-	if c < Members || c > Anyone {
+func (m ManagementRule) String() string {
+	if m < Members || m > ManagementPublic {
 		return "invalid"
 	}
-	return [...]string{"member", "signed in", "public"}[c]
+	return [...]string{"member", "signed in", "public"}[m]
 }
 
 // ManagementConfig configures [Management].
 type ManagementConfig struct {
+	_ api.Growable
+
 	Console ConsoleVerifier
 	Roles   RoleStore
-	Rule    ConsoleRule
+	Rule    ManagementRule
 }
 
 // Management authenticates the management plane. It takes no API key and no cookie.
@@ -55,7 +58,7 @@ func Management(cfg ManagementConfig) (func(http.Handler) http.Handler, error) {
 	if cfg.Roles == nil {
 		faults = append(faults, errors.New("the role store (Roles) is missing"))
 	}
-	if cfg.Rule < Members || cfg.Rule > Anyone {
+	if cfg.Rule < Members || cfg.Rule > ManagementPublic {
 		faults = append(faults, errors.New("the console rule is not one of auth's"))
 	}
 	if faults != nil {
@@ -83,7 +86,7 @@ func (cfg *ManagementConfig) caller(rec *record.Record, r *http.Request) (identi
 	token, err := bearer(r)
 	rec.AddSecret(token)
 	switch {
-	case cfg.Rule == Anyone:
+	case cfg.Rule == ManagementPublic:
 		return identity.Caller{}, nil
 	case err != nil:
 		return identity.Caller{}, err

@@ -65,7 +65,7 @@ func TestManagementTakesOnlyAConsoleToken(t *testing.T) {
 		"two tokens":              {append(bearer(good), bearer("x")...), conflict, conflict},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for rule, want := range map[auth.ConsoleRule]any{auth.Members: tc.members, auth.SignedIn: tc.signedIn, auth.Anyone: nobody} {
+			for rule, want := range map[auth.ManagementRule]any{auth.Members: tc.members, auth.SignedIn: tc.signedIn, auth.ManagementPublic: nobody} {
 				h := mount(management(auth.ManagementConfig{Rule: rule}))
 				expect(t, want, get(t, h, "/projects/p1?access_token="+good, tc.header...))
 			}

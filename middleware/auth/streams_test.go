@@ -19,7 +19,7 @@ import (
 	"github.com/biplane/biplane/middleware/identity"
 )
 
-func consoleStage(rule auth.ConsoleRule, roles auth.RoleStoreFunc) stage {
+func consoleStage(rule auth.ManagementRule, roles auth.RoleStoreFunc) stage {
 	return must(auth.Management(auth.ManagementConfig{
 		Rule: rule, Roles: roles,
 		Console: auth.ConsoleVerifierFunc(func(context.Context, string) (identity.Caller, error) { return identity.Caller{ID: "ada"}, nil }),
@@ -27,7 +27,7 @@ func consoleStage(rule auth.ConsoleRule, roles auth.RoleStoreFunc) stage {
 }
 
 func TestRechecksAreForMembersOpenStreamsOnly(t *testing.T) {
-	for rule, want := range map[auth.ConsoleRule]int{auth.Members: 3, auth.SignedIn: 0} {
+	for rule, want := range map[auth.ManagementRule]int{auth.Members: 3, auth.SignedIn: 0} {
 		synctest.Test(t, func(t *testing.T) {
 			asked := make(chan struct{}, 100)
 			h := mount(route(middleware.SSE), consoleStage(rule, func(context.Context, string, auth.Scope) (string, error) {

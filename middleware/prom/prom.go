@@ -9,11 +9,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/middleware"
 )
 
 // Config configures a [Meter].
 type Config struct {
+	_ api.Growable
+
 	// Registerer receives the metrics. It is required.
 	Registerer prometheus.Registerer
 	// Buckets are the bounds of the duration histogram, in seconds. The default
@@ -77,8 +80,8 @@ func New(cfg Config) (*Meter, error) {
 	return m, nil
 }
 
-// Observe implements [middleware.Meter].
-func (m *Meter) Observe(_ context.Context, o middleware.Outcome) {
+// Measure implements [middleware.Meter].
+func (m *Meter) Measure(_ context.Context, o middleware.Outcome) {
 	s := m.seriesOf(labels{o.Plane, o.Route, o.Method, knownStatus(o.Status)})
 	s.requests.Inc()
 	s.duration.Observe(o.Duration.Seconds())

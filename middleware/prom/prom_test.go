@@ -33,7 +33,7 @@ func TestSeries(t *testing.T) {
 	meter, registry := newMeter(t, 1)
 	for _, o := range []middleware.Outcome{{Status: 429, Limiter: "ip"}, {Status: 499}, {Status: 299}, {Status: 200}, {Status: 777}} {
 		o.Plane, o.Method, o.Duration = "data", "GET", 2*time.Second
-		meter.Observe(t.Context(), o)
+		meter.Measure(t.Context(), o)
 	}
 	assert.NoError(t, testutil.GatherAndCompare(registry, strings.NewReader(`
 # HELP biplane_rate_limited_total Requests that a rate limit refused.

@@ -11,12 +11,15 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/middleware"
 	"github.com/biplane/biplane/middleware/identity"
 )
 
 // Config configures a [Tracer].
 type Config struct {
+	_ api.Growable
+
 	// Provider makes the spans, and decides on sampling and export. It is required.
 	Provider trace.TracerProvider
 }

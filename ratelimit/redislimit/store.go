@@ -12,11 +12,14 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/ratelimit"
 )
 
 // Config configures a [Store].
 type Config struct {
+	_ api.Growable
+
 	// Client is required, and stays the caller's to close. It is a single server's
 	// or a cluster's, and needs a read timeout. One from [Connect] is the quickest
 	// for a lone caller. Use it for nothing else: a store that gives up on Redis

@@ -64,7 +64,7 @@ func (r *Responder) answer(msg *nats.Msg) {
 }
 
 func (r *Responder) send(reply *nats.Msg) {
-	if err := r.conn.PublishMsg(reply); err != nil {
+	if err := r.cfg.Conn.PublishMsg(reply); err != nil {
 		r.cfg.Logger.Warn("could not send a reply", "error", err)
 	}
 }
@@ -102,7 +102,7 @@ func (r *Responder) requestOf(msg *nats.Msg) (*http.Request, time.Time, error) {
 
 // record runs a handler. A panic costs one request a 500, and not the process its life.
 func (r *Responder) record(h http.Handler, req *http.Request) (w *recorder) {
-	w = &recorder{header: http.Header{}, limit: r.conn.MaxPayload(), head: req.Method == http.MethodHead}
+	w = &recorder{header: http.Header{}, limit: r.cfg.Conn.MaxPayload(), head: req.Method == http.MethodHead}
 	defer func() {
 		value := recover()
 		if value == nil {

@@ -54,12 +54,12 @@ func startBus(t *testing.T) *bus {
 	b := &bus{server: s, breakers: breaker.NewRegistry(breaker.Config{})}
 	t.Cleanup(b.breakers.Close)
 	b.conn = b.connect(t, b.link.options()...)
-	b.client, err = natsrpc.NewClient(b.conn)
+	b.client, err = natsrpc.NewClient(natsrpc.ClientConfig{Conn: b.conn})
 	require.NoError(t, err)
 	t.Cleanup(b.client.Close)
 	target, err := b.client.Target(subject)
 	require.NoError(t, err)
-	b.proxy = transport.NewProxy(transport.Config{Breakers: b.breakers}).To(target)
+	b.proxy = transport.NewProxy(transport.ProxyConfig{Breakers: b.breakers}).To(target)
 	return b
 }
 
@@ -71,7 +71,8 @@ func (b *bus) connect(t *testing.T, options ...nats.Option) *nats.Conn {
 }
 
 func (b *bus) serve(t *testing.T, workers int, h http.HandlerFunc) *natsrpc.Responder {
-	responder, err := natsrpc.Serve(b.connect(t), natsrpc.ResponderConfig{
+	responder, err := natsrpc.Serve(natsrpc.ResponderConfig{
+		Conn:    b.connect(t),
 		Subject: subject, Handler: h, Workers: workers, Logger: b.log.Logger(),
 	})
 	require.NoError(t, err)

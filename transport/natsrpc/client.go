@@ -12,13 +12,17 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/transport"
 )
 
 // defaultMaxPayload is a server's default, assumed until a server has told its own.
 const defaultMaxPayload = 1 << 20
 
-var errConnectionLost = errors.New("the NATS connection was lost")
+var (
+	errConnectionLost = errors.New("the NATS connection was lost")
+	errNoConn         = errors.New("natsrpc: the Conn is missing")
+)
 
 // Client is the gateway's end of the NATS transport.
 //
@@ -51,9 +55,21 @@ type result struct {
 	err   error
 }
 
-// NewClient starts a client on a connection from [Connect], or on any other that
-// has nats.ReconnectBufSize(-1). Close stops it.
-func NewClient(conn *nats.Conn) (*Client, error) {
+// ClientConfig configures a [Client].
+type ClientConfig struct {
+	_ api.Growable
+
+	// Conn is required, and stays the caller's to close. It is one from [Connect], or any
+	// other that has nats.ReconnectBufSize(-1).
+	Conn *nats.Conn
+}
+
+// NewClient starts a client. Close stops it.
+func NewClient(cfg ClientConfig) (*Client, error) {
+	conn := cfg.Conn
+	if conn == nil {
+		return nil, errNoConn
+	}
 	if conn.Opts.AllowReconnect && conn.Opts.ReconnectBufSize >= 0 {
 		return nil, errors.New("natsrpc: the connection buffers while it is down, and would deliver requests late: use natsrpc.Connect")
 	}

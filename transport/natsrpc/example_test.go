@@ -21,7 +21,8 @@ func Example() {
 	defer conn.Close()
 
 	// The service.
-	responder := must(natsrpc.Serve(conn, natsrpc.ResponderConfig{
+	responder := must(natsrpc.Serve(natsrpc.ResponderConfig{
+		Conn:    conn,
 		Subject: "svc.greeter",
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			fmt.Fprintln(w, "hello,", r.URL.Query().Get("name"))
@@ -30,9 +31,9 @@ func Example() {
 	defer func() { _ = responder.Shutdown(context.Background()) }()
 
 	// The gateway.
-	client := must(natsrpc.NewClient(conn))
+	client := must(natsrpc.NewClient(natsrpc.ClientConfig{Conn: conn}))
 	defer client.Close()
-	handler := transport.NewProxy(transport.Config{}).To(must(client.Target("svc.greeter")))
+	handler := transport.NewProxy(transport.ProxyConfig{}).To(must(client.Target("svc.greeter")))
 
 	w := httptest.NewRecorder()
 	handler.ServeHTTP(w, httptest.NewRequest("GET", "/greet?name=Ann", nil))
@@ -54,9 +55,9 @@ func Example_rawService() {
 		})
 	}))
 
-	client := must(natsrpc.NewClient(conn))
+	client := must(natsrpc.NewClient(natsrpc.ClientConfig{Conn: conn}))
 	defer client.Close()
-	handler := transport.NewProxy(transport.Config{}).To(must(client.Target("svc.teapot")))
+	handler := transport.NewProxy(transport.ProxyConfig{}).To(must(client.Target("svc.teapot")))
 
 	w := httptest.NewRecorder()
 	handler.ServeHTTP(w, httptest.NewRequest("GET", "/", nil))

@@ -22,7 +22,7 @@ func TestTheBodiesThatWaitForAServiceAreBounded(t *testing.T) {
 	conn, err := Connect(s.ClientURL())
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
-	client, err := NewClient(conn)
+	client, err := NewClient(ClientConfig{Conn: conn})
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	target, err := client.Target("svc.test")
@@ -30,7 +30,7 @@ func TestTheBodiesThatWaitForAServiceAreBounded(t *testing.T) {
 	held := &target.Transport.(*service).held
 
 	seen := make(chan int64, 4)
-	responder, err := Serve(conn, ResponderConfig{Subject: "svc.test", Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+	responder, err := Serve(ResponderConfig{Conn: conn, Subject: "svc.test", Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		seen <- held.Load()
 	})})
 	require.NoError(t, err)
@@ -39,7 +39,7 @@ func TestTheBodiesThatWaitForAServiceAreBounded(t *testing.T) {
 	t.Cleanup(breakers.Close)
 	post := func(size int) int {
 		w := httptest.NewRecorder()
-		transport.NewProxy(transport.Config{Breakers: breakers}).To(target).
+		transport.NewProxy(transport.ProxyConfig{Breakers: breakers}).To(target).
 			ServeHTTP(w, httptest.NewRequest("POST", "/", bytes.NewReader(make([]byte, size))))
 		return w.Code
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 const (
@@ -21,6 +23,10 @@ const (
 
 // ResponderConfig describes a service.
 type ResponderConfig struct {
+	_ api.Growable
+
+	// Conn is required, and stays the caller's to close. See [Connect].
+	Conn *nats.Conn
 	// Subject is the service's, such as "svc.auth".
 	Subject string
 	// Queue is the group whose members share the requests. The default is Subject.
@@ -39,7 +45,6 @@ type ResponderConfig struct {
 // Responder is one running instance of a service.
 type Responder struct {
 	cfg          ResponderConfig
-	conn         *nats.Conn
 	subscription *nats.Subscription
 	unsubscribed chan struct{}
 	slots        chan struct{}
@@ -53,7 +58,11 @@ type Responder struct {
 //
 // A request whose deadline has passed is dropped without being run, so keep the
 // clocks of gateways and services in step.
-func Serve(conn *nats.Conn, cfg ResponderConfig) (*Responder, error) {
+func Serve(cfg ResponderConfig) (*Responder, error) {
+	conn := cfg.Conn
+	if conn == nil {
+		return nil, errNoConn
+	}
 	if err := checkSubject(cfg.Subject); err != nil {
 		return nil, err
 	}
@@ -65,7 +74,7 @@ func Serve(conn *nats.Conn, cfg ResponderConfig) (*Responder, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("subject", cfg.Subject)
 	r := &Responder{
-		cfg: cfg, conn: conn, unsubscribed: make(chan struct{}),
+		cfg: cfg, unsubscribed: make(chan struct{}),
 		slots: make(chan struct{}, cmp.Or(max(cfg.Workers, 0), 256)),
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
@@ -105,7 +114,7 @@ func (r *Responder) dispatch(msg *nats.Msg) {
 func (r *Responder) Shutdown(ctx context.Context) error {
 	defer r.cancel()
 	// Both fail only if the subscription has ended already.
-	if r.conn.IsConnected() {
+	if r.cfg.Conn.IsConnected() {
 		_ = r.subscription.Drain() // It only starts the draining.
 	} else {
 		_ = r.subscription.Unsubscribe() // Drain would wait for a server that is not there.
@@ -115,8 +124,8 @@ func (r *Responder) Shutdown(ctx context.Context) error {
 		defer close(answered)
 		<-r.unsubscribed
 		r.workers.Wait()
-		if r.conn.IsConnected() {
-			_ = r.conn.FlushTimeout(subscribeWait)
+		if r.cfg.Conn.IsConnected() {
+			_ = r.cfg.Conn.FlushTimeout(subscribeWait)
 		}
 	}()
 	select {

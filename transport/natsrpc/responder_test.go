@@ -203,7 +203,8 @@ func TestShutdownAnswersWhatItHas(t *testing.T) {
 func TestShutdownWaitsForItsLastHandler(t *testing.T) {
 	b, release := startBus(t), make(chan struct{})
 	conn := b.connect(t)
-	responder, err := natsrpc.Serve(conn, natsrpc.ResponderConfig{
+	responder, err := natsrpc.Serve(natsrpc.ResponderConfig{
+		Conn:    conn,
 		Subject: subject, Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-release }),
 	})
 	require.NoError(t, err)
@@ -240,7 +241,7 @@ func TestShutdownWithoutAServer(t *testing.T) {
 		t.Run(state, func(t *testing.T) {
 			var l link
 			conn := startBus(t).connect(t, l.options()...)
-			responder, err := natsrpc.Serve(conn, natsrpc.ResponderConfig{Subject: subject, Handler: http.NotFoundHandler()})
+			responder, err := natsrpc.Serve(natsrpc.ResponderConfig{Conn: conn, Subject: subject, Handler: http.NotFoundHandler()})
 			require.NoError(t, err)
 			if l.cut(t); state == "closed" {
 				conn.Close()
