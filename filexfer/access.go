@@ -66,7 +66,7 @@ func OwnersOnly(_ context.Context, a Access) error {
 	switch {
 	case a.Caller.ID == "" || a.Caller.Role == identity.RoleAnon:
 		return ErrDenied
-	case a.Caller.Role == identity.RoleService || a.Caller.Kind == identity.Console:
+	case a.Caller.Role == identity.RoleService || a.Caller.Kind == identity.KindConsole:
 		return nil
 	case a.Owned || a.Action == Create || a.Action == ListOwn:
 		return nil

@@ -47,16 +47,16 @@ func (c *core) visit(ctx context.Context, project string) error {
 		return notFound()
 	}
 	info := identity.From(ctx)
-	info.Caller = identity.Caller{Kind: identity.Visitor, Project: project, Role: identity.RoleAnon}
+	info.Caller = identity.Caller{Kind: identity.KindVisitor, Project: project, Role: identity.RoleAnon}
 	identity.Set(ctx, info) // In place: every route has a record.
 	return nil
 }
 
 func (c *class) downloadAsVisitor(w http.ResponseWriter, r *http.Request, u *upload, inline bool) error {
-	if c.cfg.Visitors == nil {
+	if c.cfg.VisitorMiddleware == nil {
 		return c.download(w, r, u, inline)
 	}
-	c.cfg.Visitors(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	c.cfg.VisitorMiddleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := c.download(w, r, u, inline); err != nil {
 			problem.Write(w, r, err)
 		}

@@ -48,7 +48,7 @@ func (c *class) inspect(ctx context.Context, u *upload, thorough bool) (found fi
 		return found, err
 	}
 	run := func(check Check) error {
-		return verdictOf(check.Check(ctx, File{io.NewSectionReader(content, 0, u.Offset), found.mediaType}))
+		return verdictOf(check.Check(ctx, File{Content: io.NewSectionReader(content, 0, u.Offset), MediaType: found.mediaType}))
 	}
 	for _, check := range c.Checks {
 		if err := run(check); err != nil {

@@ -39,9 +39,9 @@ type Config struct {
 	// MinFileCharge is the least that one upload or object counts towards that limit, as a
 	// file does on a disk. Without it, the limit does not bound the number of small files.
 	MinFileCharge int64
-	// Visitors, if set, wraps each download by a link or a public route, once its caller
-	// is a visitor of the object's project. A plane's actor limit comes too early for that.
-	Visitors func(http.Handler) http.Handler
+	// VisitorMiddleware, if set, wraps each download by a link or a public route, once its
+	// caller is a visitor of the object's project. A plane's actor limit comes too early for that.
+	VisitorMiddleware func(http.Handler) http.Handler
 	// ProjectClosed, if set, reports whether a project is being deleted, or has been.
 	// Its links and public objects then give 404, and it can create no upload. An
 	// error gives 503. It is asked on each such request, so it should be quick.

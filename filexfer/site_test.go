@@ -33,14 +33,14 @@ const (
 )
 
 var callers = map[string]identity.Caller{
-	"ann":       {Kind: identity.User, ID: "ann", Project: "p"},
-	"bob":       {Kind: identity.User, ID: "bob", Project: "p"},
-	"anon":      {Kind: identity.Key, ID: "k1", Project: "p", Role: identity.RoleAnon},
-	"service":   {Kind: identity.Key, ID: "k2", Project: "p", Role: identity.RoleService, KeyID: "k2"},
-	"member":    {Kind: identity.Console, ID: "meg", Project: "p"},
-	"namesake":  {Kind: identity.Key, ID: "ann", Project: "p"},
-	"ann-in-q":  {Kind: identity.User, ID: "ann", Project: "q"},
-	"service-q": {Kind: identity.Key, ID: "k3", Project: "q", Role: identity.RoleService},
+	"ann":       {Kind: identity.KindUser, ID: "ann", Project: "p"},
+	"bob":       {Kind: identity.KindUser, ID: "bob", Project: "p"},
+	"anon":      {Kind: identity.KindKey, ID: "k1", Project: "p", Role: identity.RoleAnon},
+	"service":   {Kind: identity.KindKey, ID: "k2", Project: "p", Role: identity.RoleService, KeyID: "k2"},
+	"member":    {Kind: identity.KindConsole, ID: "meg", Project: "p"},
+	"namesake":  {Kind: identity.KindKey, ID: "ann", Project: "p"},
+	"ann-in-q":  {Kind: identity.KindUser, ID: "ann", Project: "q"},
+	"service-q": {Kind: identity.KindKey, ID: "k3", Project: "q", Role: identity.RoleService},
 }
 
 // site is a service alone under a ServeMux, with its bytes on disk.

@@ -28,7 +28,7 @@ func TestADownloadWithNoCallerCountsAgainstItsProject(t *testing.T) {
 		}
 	}).in("images")
 	id := c.store(png)
-	link, visitor := c.linkTo(id), identity.Caller{Kind: identity.Visitor, Project: "p", Role: identity.RoleAnon}
+	link, visitor := c.linkTo(id), identity.Caller{Kind: identity.KindVisitor, Project: "p", Role: identity.RoleAnon}
 	for _, caller := range []string{"", "ann-in-q"} {
 		for _, way := range []string{"/public/" + id, link} {
 			c.as(caller).get(way).is(200)

@@ -31,7 +31,7 @@ func withoutCredentials(text string, rec *record.Record) string {
 	switch header := rec.Request().Header; {
 	case rec.Caller.Kind == "" && rec.Code != "":
 		secrets = appendCredentials(secrets, header)
-	case rec.Caller.Kind == identity.User:
+	case rec.Caller.Kind == identity.KindUser:
 		for _, value := range header["Authorization"] {
 			secrets = append(secrets, httptext.LastWord(value))
 		}

@@ -15,11 +15,11 @@ func byActor(cfg ratelimit.ActorConfig) http.Handler {
 }
 
 func user(project, id string) identity.Caller {
-	return identity.Caller{Kind: identity.User, Project: project, ID: id, KeyID: "k1", Role: identity.RoleAuthenticated}
+	return identity.Caller{Kind: identity.KindUser, Project: project, ID: id, KeyID: "k1", Role: identity.RoleAuthenticated}
 }
 
 func key(project, id, role string) identity.Caller {
-	return identity.Caller{Kind: identity.Key, Project: project, ID: id, KeyID: id, Role: role}
+	return identity.Caller{Kind: identity.KindKey, Project: project, ID: id, KeyID: id, Role: role}
 }
 
 func anonKey(project string) identity.Caller { return key(project, "k1", identity.RoleAnon) }
@@ -27,7 +27,7 @@ func anonKey(project string) identity.Caller { return key(project, "k1", identit
 func TestWhichActorsShareABucket(t *testing.T) {
 	const here, there = "2001:db8::1", "203.0.113.7"
 	ann, anon, service := user("p1", "ann"), anonKey("p1"), key("p1", "k2", identity.RoleService)
-	visitor := identity.Caller{Kind: identity.Visitor, Project: "p1", Role: identity.RoleAnon}
+	visitor := identity.Caller{Kind: identity.KindVisitor, Project: "p1", Role: identity.RoleAnon}
 	annOnAnotherKey := ann
 	annOnAnotherKey.KeyID = "k9"
 	for name, tc := range map[string]struct {
@@ -80,7 +80,7 @@ func TestCeilingLimitsAWholeProject(t *testing.T) {
 func TestCallersWithNoProjectShareNoCeiling(t *testing.T) {
 	h := byActor(ratelimit.ActorConfig{Quota: hourly(2), Plans: ratelimit.Plan{Project: hourly(1)}})
 	for _, id := range []string{"ann", "bob"} {
-		assert.Equal(t, 2, client{caller: identity.Caller{Kind: identity.Console, ID: id}}.admitted(t, h, 3))
+		assert.Equal(t, 2, client{caller: identity.Caller{Kind: identity.KindConsole, ID: id}}.admitted(t, h, 3))
 	}
 	assert.Equal(t, 5, client{}.admitted(t, h, 5), "a request with no caller is not charged")
 }

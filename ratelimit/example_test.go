@@ -64,7 +64,7 @@ func ExamplePlanStore() {
 	for _, project := range []string{"shop", "blog"} {
 		for _, user := range []string{"ann", "bob"} {
 			// On a plane, authentication sets the caller.
-			ctx := identity.Set(context.Background(), identity.Info{Caller: identity.Caller{Kind: identity.User, Project: project, ID: user}})
+			ctx := identity.Set(context.Background(), identity.Info{Caller: identity.Caller{Kind: identity.KindUser, Project: project, ID: user}})
 			w := httptest.NewRecorder()
 			handler.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
 			fmt.Println(project, user, w.Code, w.Header().Values("RateLimit-Policy"))

@@ -79,7 +79,7 @@ func TestWhatAStoreIsAsked(t *testing.T) {
 	assert.Equal(t, "1", a.Header.Get("Retry-After"), "though the store named no wait")
 	assert.Equal(t, []ratelimit.Key{
 		{Plane: "data", Limiter: ip.Name(), Addr: netip.MustParseAddr("2001:db8::")},
-		{Plane: "data", Limiter: "plan", Project: "p1", Kind: identity.User, Actor: "ann"},
+		{Plane: "data", Limiter: "plan", Project: "p1", Kind: identity.KindUser, Actor: "ann"},
 		{Plane: "data", Limiter: "plan-project", Project: "p1"},
 	}, asked)
 }

@@ -102,7 +102,7 @@ func TestAFixedPlanThatCannotBeEnforcedIsRefused(t *testing.T) {
 }
 
 func TestAVisitorsShareOfASmallCap(t *testing.T) {
-	for _, caller := range []identity.Caller{anonKey("p1"), {Kind: identity.Visitor, Project: "p1"}} {
+	for _, caller := range []identity.Caller{anonKey("p1"), {Kind: identity.KindVisitor, Project: "p1"}} {
 		synctest.Test(t, func(t *testing.T) {
 			limiter := must(ratelimit.NewActorLimiter(ratelimit.ActorConfig{Name: "reports", Plans: ratelimit.Plan{InFlight: 120}}))
 			h := limiter.Wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second) }))

@@ -71,7 +71,7 @@ func overNATS(t *testing.T, h http.Handler) *backend {
 
 	b := &backend{}
 	b.up = func() {
-		responder, err := natsrpc.Serve(natsrpc.ResponderConfig{Conn: serviceConn, Subject: "svc.test", Handler: h})
+		responder, err := natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: serviceConn, Subject: "svc.test", Handler: h})
 		if assert.NoError(t, err) {
 			t.Cleanup(func() { assert.NoError(t, responder.Shutdown(context.Background())) })
 		}

@@ -27,7 +27,8 @@ type Target struct {
 	// StripPrefix is cut from the request's path, in whole segments.
 	StripPrefix string
 	// Prepare, if set, may change the outbound request last, as to add the
-	// target's own credentials. It runs once, and must leave the body alone.
+	// target's own credentials. It runs once for each request that the target
+	// is offered, and must leave the body alone.
 	Prepare func(out *http.Request) error
 	// FailureStatuses count against the breaker. The client still gets the reply.
 	FailureStatuses []int

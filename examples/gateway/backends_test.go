@@ -59,7 +59,7 @@ func (b *backends) overNATS(p *process, then http.HandlerFunc, subjects ...strin
 	require.NoError(b.t, err)
 	b.t.Cleanup(conn.Close)
 	for _, subject := range subjects {
-		responder, err := natsrpc.Serve(natsrpc.ResponderConfig{Conn: conn, Subject: subject, Handler: b.recording(subject, then)})
+		responder, err := natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: conn, Subject: subject, Handler: b.recording(subject, then)})
 		require.NoError(b.t, err)
 		b.t.Cleanup(func() {
 			ctx, cancel := context.WithCancel(context.WithoutCancel(b.t.Context()))

@@ -140,7 +140,7 @@ func (g *gateway) seedDemo(ctx context.Context, postgREST string) (keys projectK
 
 func (g *gateway) startSampleServices() error {
 	for _, name := range natsServices() {
-		responder, err := natsrpc.Serve(natsrpc.ResponderConfig{Conn: g.nats, Subject: "svc." + name, Handler: sampleService(name), Logger: g.log})
+		responder, err := natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: g.nats, Subject: "svc." + name, Handler: sampleService(name), Logger: g.log})
 		if err != nil {
 			return err
 		}

@@ -55,7 +55,7 @@ func (g *gateway) startFiles(ctx context.Context, blobs filexfer.BlobStore, reco
 		Classes: g.fileClasses(), Blobs: blobs, Records: records, Authorizer: filexfer.AuthorizerFunc(g.authorizeFile),
 		LinkSecrets: g.cfg.LinkSecret, PublicURL: g.cfg.PublicURL, LinkOrigin: g.dataOrigin, Logger: g.log,
 		StorageLimit: g.storageLimit, MinFileCharge: g.cfg.MinFileCharge, ProjectClosed: g.isDeleted,
-		Visitors: func(next http.Handler) http.Handler { return g.byActor.Wrap(g.journal.follow(next)) },
+		VisitorMiddleware: func(next http.Handler) http.Handler { return g.byActor.Wrap(g.journal.follow(next)) },
 	}); err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (g *gateway) isDeleted(ctx context.Context, project string) (bool, error) {
 // link dies with its maker's key or membership.
 func (g *gateway) authorizeFile(ctx context.Context, access filexfer.Access) error {
 	caller := &access.Caller
-	console := caller.Kind == identity.Console
+	console := caller.Kind == identity.KindConsole
 	var err error
 	if access.ViaLink && console {
 		caller.Role, err = g.store.lookupRole(ctx, caller.ID, auth.Scope{Project: caller.Project})
@@ -105,7 +105,7 @@ func (g *gateway) authorizeFile(ctx context.Context, access filexfer.Access) err
 
 // dataOrigin is where a link made in the console is used, when --public-url does not say.
 func (g *gateway) dataOrigin(r *http.Request) string {
-	if identity.From(r.Context()).Caller.Kind != identity.Console {
+	if identity.From(r.Context()).Caller.Kind != identity.KindConsole {
 		return ""
 	}
 	host, port, _ := net.SplitHostPort(g.cfg.DataAddr) // It has been listened on.

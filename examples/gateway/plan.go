@@ -67,5 +67,5 @@ func (g *gateway) lookupPlan(r *http.Request) (ratelimit.Plan, error) {
 
 // isTraffic reports whether a request counts for its project's plan, logs and usage.
 func (g *gateway) isTraffic(caller identity.Caller, pattern string) bool {
-	return caller.Project != "" && (caller.Kind != identity.Console || !g.administration[pattern])
+	return caller.Project != "" && (caller.Kind != identity.KindConsole || !g.administration[pattern])
 }

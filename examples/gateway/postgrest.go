@@ -55,7 +55,7 @@ func (g *gateway) postgRESTAt(addresses string) (transport.Resolver, error) {
 func (g *gateway) addBackendToken(out *http.Request) error {
 	caller := identity.From(out.Context()).Caller
 	own := map[string]json.RawMessage{}
-	if caller.Kind == identity.User {
+	if caller.Kind == identity.KindUser {
 		if err := caller.Claims.Decode(&own); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (g *gateway) addBackendToken(out *http.Request) error {
 		}
 	}
 	claims["role"], claims["project_id"], claims["exp"] = caller.Role, caller.Project, time.Now().Add(backendTokenTTL).Unix()
-	if caller.Kind != identity.Key {
+	if caller.Kind != identity.KindKey {
 		claims["sub"] = caller.ID
 	}
 	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(g.cfg.BackendJWTSecret[0]))

@@ -37,7 +37,7 @@ func serve(t *testing.T, store *sqlstore.Store) client {
 	})
 	require.NoError(t, err)
 	t.Cleanup(service.Close)
-	return client{service, identity.Caller{Kind: identity.User, ID: "ann", Project: "p"}}
+	return client{service, identity.Caller{Kind: identity.KindUser, ID: "ann", Project: "p"}}
 }
 
 func (c client) do(method, target, body string, headers ...string) *httptest.ResponseRecorder {

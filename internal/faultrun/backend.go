@@ -52,7 +52,7 @@ func serveBackend(path, addr, natsURL string) error {
 			return err
 		}
 		for _, subject := range []string{"svc.auth", "svc.functions", "svc.db"} {
-			if _, err := natsrpc.Serve(natsrpc.ResponderConfig{Conn: conn, Subject: subject, Handler: handler}); err != nil {
+			if _, err := natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: conn, Subject: subject, Handler: handler}); err != nil {
 				return err
 			}
 		}

@@ -42,7 +42,7 @@ func serveOnNATS(t *testing.T, urls string, login nats.Option, h http.HandlerFun
 	conn, err := natsrpc.Connect(urls, login)
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
-	_, err = natsrpc.Serve(natsrpc.ResponderConfig{Conn: conn, Subject: "svc.ai", Handler: h})
+	_, err = natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: conn, Subject: "svc.ai", Handler: h})
 	require.NoError(t, err)
 	require.NoError(t, conn.Flush())
 }

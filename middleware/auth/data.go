@@ -111,7 +111,7 @@ func (cfg *DataConfig) caller(rec *record.Record, r *http.Request, presented str
 	case presented == "":
 		return cfg.visitor(r)
 	}
-	holder := identity.Caller{Kind: identity.Key, ID: key.ID, Project: key.Project, Role: key.Role, KeyID: key.ID}
+	holder := identity.Caller{Kind: identity.KindKey, ID: key.ID, Project: key.Project, Role: key.Role, KeyID: key.ID}
 	token, err := bearer(r)
 	if err != nil || token == "" || token == presented {
 		return holder, err
@@ -201,7 +201,7 @@ func (cfg *DataConfig) user(ctx context.Context, token string, key Key) (identit
 	case !isName(user.ID):
 		return identity.Caller{}, badToken(errors.New("the token has no usable subject"))
 	}
-	user.Kind, user.KeyID, user.Role = identity.User, key.ID, cmp.Or(user.Role, identity.RoleAuthenticated)
+	user.Kind, user.KeyID, user.Role = identity.KindUser, key.ID, cmp.Or(user.Role, identity.RoleAuthenticated)
 	if key.Role != identity.RoleAnon {
 		user.Role = key.Role
 	}
@@ -222,5 +222,5 @@ func (cfg *DataConfig) visitor(r *http.Request) (identity.Caller, error) {
 	if !isName(project) {
 		return identity.Caller{}, problem.New(http.StatusNotFound, "not_found", "There is no such project.")
 	}
-	return identity.Caller{Kind: identity.Visitor, Project: project, Role: identity.RoleAnon}, nil
+	return identity.Caller{Kind: identity.KindVisitor, Project: project, Role: identity.RoleAnon}, nil
 }

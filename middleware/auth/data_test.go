@@ -116,7 +116,7 @@ func TestOwnVerifier(t *testing.T) {
 	}{
 		"accepts":           {user: identity.Caller{ID: "ann", Project: "p1"}, want: ann},
 		"sets a role":       {user: identity.Caller{ID: "ann", Project: "p1", Role: "editor"}, want: userOn("k1", "editor")},
-		"cannot set a kind": {user: identity.Caller{ID: "ann", Project: "p1", Kind: identity.Console, KeyID: "x"}, want: ann},
+		"cannot set a kind": {user: identity.Caller{ID: "ann", Project: "p1", Kind: identity.KindConsole, KeyID: "x"}, want: ann},
 		"another project":   {user: identity.Caller{ID: "ann", Project: "p2"}, want: invalidToken},
 		"no subject":        {user: identity.Caller{Project: "p1"}, want: invalidToken},
 		"refuses":           {err: errDown, want: invalidToken},
@@ -190,7 +190,7 @@ func TestProjectResolution(t *testing.T) {
 		}
 	}}))
 	for target, want := range map[string]any{
-		"/projects/p7":     identity.Caller{Kind: identity.Visitor, Project: "p7", Role: "anon"},
+		"/projects/p7":     identity.Caller{Kind: identity.KindVisitor, Project: "p7", Role: "anon"},
 		"/":                notFound,
 		"/projects/a%0Ab":  notFound,
 		"/projects/%ff":    notFound,

@@ -162,13 +162,13 @@ func expect(t testing.TB, want any, a testkit.Answer) {
 
 var (
 	nobody     = identity.Caller{}
-	anonKey    = identity.Caller{Kind: identity.Key, ID: "k1", KeyID: "k1", Project: "p1", Role: "anon"}
-	serviceKey = identity.Caller{Kind: identity.Key, ID: "k2", KeyID: "k2", Project: "p1", Role: "service_role"}
+	anonKey    = identity.Caller{Kind: identity.KindKey, ID: "k1", KeyID: "k1", Project: "p1", Role: "anon"}
+	serviceKey = identity.Caller{Kind: identity.KindKey, ID: "k2", KeyID: "k2", Project: "p1", Role: "service_role"}
 	ann        = userOn("k1", "authenticated")
 )
 
 func userOn(keyID, role string) identity.Caller {
-	return identity.Caller{Kind: identity.User, ID: "ann", KeyID: keyID, Project: "p1", Role: role}
+	return identity.Caller{Kind: identity.KindUser, ID: "ann", KeyID: keyID, Project: "p1", Role: role}
 }
 
 // asUser sends the token with the anon key.

@@ -100,7 +100,7 @@ func (cfg *ManagementConfig) caller(rec *record.Record, r *http.Request) (identi
 	if !isName(verified.ID) {
 		return identity.Caller{}, badToken(errors.New("the token has no usable subject"))
 	}
-	caller := identity.Caller{Kind: identity.Console, ID: verified.ID, Claims: verified.Claims}
+	caller := identity.Caller{Kind: identity.KindConsole, ID: verified.ID, Claims: verified.Claims}
 	if cfg.Rule == Members {
 		caller.Project, caller.Role, err = cfg.membership(rec, r, caller.ID)
 	}

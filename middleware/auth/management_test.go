@@ -45,7 +45,7 @@ func management(cfg auth.ManagementConfig) stage {
 func consoleToken(subject string) string { return token(claims{"aud": "console", "sub": subject}) }
 
 func person(project, role string) identity.Caller {
-	return identity.Caller{Kind: identity.Console, ID: "ann", Project: project, Role: role}
+	return identity.Caller{Kind: identity.KindConsole, ID: "ann", Project: project, Role: role}
 }
 
 func TestManagementTakesOnlyAConsoleToken(t *testing.T) {

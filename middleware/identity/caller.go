@@ -19,14 +19,14 @@ type Kind string
 
 // The kinds of caller. A request with no caller has the empty Kind.
 const (
-	// Visitor has no credentials, on a public route that resolved a project.
-	Visitor Kind = "visitor"
-	// Key presented an API key and no user token.
-	Key Kind = "key"
-	// User presented an API key and a user token.
-	User Kind = "user"
-	// Console presented a console token, on the management plane.
-	Console Kind = "console"
+	// KindVisitor has no credentials, on a public route that resolved a project.
+	KindVisitor Kind = "visitor"
+	// KindKey presented an API key and no user token.
+	KindKey Kind = "key"
+	// KindUser presented an API key and a user token.
+	KindUser Kind = "user"
+	// KindConsole presented a console token, on the management plane.
+	KindConsole Kind = "console"
 )
 
 // Caller is an authenticated party, within one project at most.

@@ -10,7 +10,7 @@ import (
 func ExampleFrom() {
 	// Behind a plane, this is the request's context.
 	ctx := identity.Set(context.Background(), identity.Info{
-		Caller: identity.Caller{Kind: identity.User, ID: "ada", Project: "p1", Claims: `{"plan":"pro"}`},
+		Caller: identity.Caller{Kind: identity.KindUser, ID: "ada", Project: "p1", Claims: `{"plan":"pro"}`},
 	})
 
 	caller := identity.From(ctx).Caller

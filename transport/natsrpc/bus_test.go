@@ -71,7 +71,7 @@ func (b *bus) connect(t *testing.T, options ...nats.Option) *nats.Conn {
 }
 
 func (b *bus) serve(t *testing.T, workers int, h http.HandlerFunc) *natsrpc.Responder {
-	responder, err := natsrpc.Serve(natsrpc.ResponderConfig{
+	responder, err := natsrpc.NewResponder(natsrpc.ResponderConfig{
 		Conn:    b.connect(t),
 		Subject: subject, Handler: h, Workers: workers, Logger: b.log.Logger(),
 	})

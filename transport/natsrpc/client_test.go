@@ -22,16 +22,16 @@ func TestBadSettingsAreRefused(t *testing.T) {
 	for _, name := range []string{"", "svc.*", "svc.>", "svc..a", ".svc", "svc a", "svc\r\nPUB", "$SYS.a", strings.Repeat("a", 5000)} {
 		_, err := b.client.Target(name)
 		require.Error(t, err)
-		_, err = natsrpc.Serve(natsrpc.ResponderConfig{Conn: b.conn, Subject: name, Handler: http.NotFoundHandler()})
+		_, err = natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: b.conn, Subject: name, Handler: http.NotFoundHandler()})
 		require.Error(t, err)
 	}
 	for _, queue := range []string{"a b", strings.Repeat("a", 5000)} {
-		_, err := natsrpc.Serve(natsrpc.ResponderConfig{Conn: b.conn, Subject: subject, Queue: queue, Handler: http.NotFoundHandler()})
+		_, err := natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: b.conn, Subject: subject, Queue: queue, Handler: http.NotFoundHandler()})
 		require.ErrorContains(t, err, "Queue")
 	}
-	_, err := natsrpc.Serve(natsrpc.ResponderConfig{Conn: b.conn, Subject: subject})
+	_, err := natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: b.conn, Subject: subject})
 	require.ErrorContains(t, err, "Handler")
-	_, err = natsrpc.Serve(natsrpc.ResponderConfig{Subject: subject, Handler: http.NotFoundHandler()})
+	_, err = natsrpc.NewResponder(natsrpc.ResponderConfig{Subject: subject, Handler: http.NotFoundHandler()})
 	require.ErrorContains(t, err, "Conn is missing")
 	_, err = natsrpc.NewClient(natsrpc.ClientConfig{})
 	require.ErrorContains(t, err, "Conn is missing")

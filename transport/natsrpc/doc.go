@@ -1,7 +1,7 @@
 // Package natsrpc carries HTTP requests over NATS request/reply.
 //
 // A gateway makes a [Client], and gives its targets to a transport.Proxy. A service
-// calls [Serve] with any [net/http.Handler]. Each service has one fixed subject,
+// calls [NewResponder] with any [net/http.Handler]. Each service has one fixed subject,
 // and its instances share the work as a queue group.
 //
 // The envelope is simple enough to answer from any language with only a NATS

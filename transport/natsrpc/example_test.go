@@ -21,7 +21,7 @@ func Example() {
 	defer conn.Close()
 
 	// The service.
-	responder := must(natsrpc.Serve(natsrpc.ResponderConfig{
+	responder := must(natsrpc.NewResponder(natsrpc.ResponderConfig{
 		Conn:    conn,
 		Subject: "svc.greeter",
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -30,7 +30,7 @@ func TestTheBodiesThatWaitForAServiceAreBounded(t *testing.T) {
 	held := &target.Transport.(*service).held
 
 	seen := make(chan int64, 4)
-	responder, err := Serve(ResponderConfig{Conn: conn, Subject: "svc.test", Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+	responder, err := NewResponder(ResponderConfig{Conn: conn, Subject: "svc.test", Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		seen <- held.Load()
 	})})
 	require.NoError(t, err)

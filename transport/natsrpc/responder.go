@@ -53,12 +53,12 @@ type Responder struct {
 	cancel       context.CancelFunc
 }
 
-// Serve answers requests on a subject until Shutdown. If the connection is up, the
-// server knows of the service by the time Serve returns.
+// NewResponder starts a service, which answers in the background until Shutdown. If the
+// connection is up, the server knows of the service by the time this returns.
 //
 // A request whose deadline has passed is dropped without being run, so keep the
 // clocks of gateways and services in step.
-func Serve(cfg ResponderConfig) (*Responder, error) {
+func NewResponder(cfg ResponderConfig) (*Responder, error) {
 	conn := cfg.Conn
 	if conn == nil {
 		return nil, errNoConn

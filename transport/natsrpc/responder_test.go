@@ -203,7 +203,7 @@ func TestShutdownAnswersWhatItHas(t *testing.T) {
 func TestShutdownWaitsForItsLastHandler(t *testing.T) {
 	b, release := startBus(t), make(chan struct{})
 	conn := b.connect(t)
-	responder, err := natsrpc.Serve(natsrpc.ResponderConfig{
+	responder, err := natsrpc.NewResponder(natsrpc.ResponderConfig{
 		Conn:    conn,
 		Subject: subject, Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-release }),
 	})
@@ -241,7 +241,7 @@ func TestShutdownWithoutAServer(t *testing.T) {
 		t.Run(state, func(t *testing.T) {
 			var l link
 			conn := startBus(t).connect(t, l.options()...)
-			responder, err := natsrpc.Serve(natsrpc.ResponderConfig{Conn: conn, Subject: subject, Handler: http.NotFoundHandler()})
+			responder, err := natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: conn, Subject: subject, Handler: http.NotFoundHandler()})
 			require.NoError(t, err)
 			if l.cut(t); state == "closed" {
 				conn.Close()

@@ -133,7 +133,7 @@ func compareTransports(l *lab, rounds int) ([]*subject, error) {
 	}
 	defer conn.Close()
 	answers := map[string]string{"/v1/ai/item": strings.Repeat("x", smallSize), "/v1/ai/large": strings.Repeat("x", largeSize)}
-	_, serviceErr := natsrpc.Serve(natsrpc.ResponderConfig{Conn: conn, Subject: "svc.ai", Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	_, serviceErr := natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: conn, Subject: "svc.ai", Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, answers[r.URL.Path])
 	})})
 	g, gatewayErr := l.startGateway(l.gateway, "--nats-url", bus.ClientURL())

@@ -1,0 +1,48 @@
+package filexfer
+
+import (
+	"context"
+	"io"
+	"time"
+)
+
+// Object is a stored file that is open for reading.
+type Object struct {
+	// Content is valid until Close, or the end of the context given to [Service.Open].
+	Content *io.SectionReader
+	// Filename is the uploader's label for it, or empty. It is no safe path.
+	Filename  string
+	MediaType string
+	// SHA256 is in hex.
+	SHA256    string
+	CreatedAt time.Time
+
+	content *content
+}
+
+// Open reads an object in your own code, as a download would. It asks the [Authorizer]
+// about the context's caller, so a background job first gives itself one with identity.Set.
+//
+// Its error is the *problem.Problem that a client would get: 404 for an object that is
+// missing, unchecked or not the caller's to read, and 503 while a store is down.
+func (s *Service) Open(ctx context.Context, class, id string) (*Object, error) {
+	c := s.classes[class]
+	if c == nil {
+		return nil, notFound()
+	}
+	u, err := c.findFor(ctx, Read, id)
+	if err != nil {
+		return nil, err
+	}
+	if !u.available() {
+		return nil, notFound()
+	}
+	content := c.open(ctx, u)
+	return &Object{
+		Content: io.NewSectionReader(content, 0, u.Offset), content: content,
+		Filename: u.Metadata.Filename, MediaType: u.MediaType, SHA256: u.SHA256, CreatedAt: u.CreatedAt,
+	}, nil
+}
+
+// Close releases the object, and returns the failure of a store if a read met one.
+func (o *Object) Close() error { return o.content.close() }
