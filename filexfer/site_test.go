@@ -78,7 +78,7 @@ func inBubble(t *testing.T, test func(t *testing.T, c client), changes ...func(*
 	})
 }
 
-func newSite(t *testing.T, changes []func(*site)) *site {
+func newSite(t testing.TB, changes []func(*site)) *site {
 	s := &site{dir: t.TempDir(), behind: func(h http.Handler) http.Handler { return h }}
 	disk, err := filexfer.OpenDisk(s.dir)
 	require.NoError(t, err)

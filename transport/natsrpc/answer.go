@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/biplane/biplane/internal/httptext"
+	"github.com/biplane/biplane/internal/urlpath"
 	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/middleware/problem"
 )
@@ -79,10 +80,12 @@ func (r *Responder) requestOf(msg *nats.Msg) (*http.Request, time.Time, error) {
 		return nil, time.Time{}, err
 	}
 	path, err := url.PathUnescape(e.Path)
-	if err != nil || !strings.HasPrefix(path, "/") || !httptext.IsToken(e.Method) || e.Deadline <= 0 {
+	if err != nil || !strings.HasPrefix(e.Path, "/") || !httptext.IsToken(e.Method) || e.Deadline <= 0 {
 		return nil, time.Time{}, errors.New("the envelope needs a method, an escaped path and a deadline")
 	}
-	u := &url.URL{Path: path, RawPath: e.Path, RawQuery: e.Query}
+	// What another program left unescaped must not split a segment or a request line.
+	u := &url.URL{Path: path, RawPath: e.Path, RawQuery: urlpath.Escape(e.Query, func(c byte) bool { return c <= ' ' || c == 0x7f })}
+	u.RawPath = urlpath.Escaped(u)
 	req := http.Request{
 		Method: e.Method, URL: u, RequestURI: u.RequestURI(), Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Host: header.Get("X-Forwarded-Host"), Header: header, Body: http.NoBody, ContentLength: int64(len(msg.Data)),
