@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -117,18 +118,28 @@ func TestBudgetsAndStreams(t *testing.T) {
 }
 
 func TestEventsAreFlushedAtOnce(t *testing.T) {
-	for name, length := range map[string][]string{"chunked": nil, "declared": {"1000"}} {
+	for name, row := range map[string]struct {
+		header http.Header
+		event  string
+	}{
+		"chunked":         {http.Header{"Content-Type": {"text/event-stream"}}, "data: 1\n\n"},
+		"declared":        {http.Header{"Content-Type": {"text/event-stream"}, "Content-Length": {"1000"}}, "data: 1\n\n"},
+		"until the close": {http.Header{"Content-Type": {"text/event-stream"}, "Transfer-Encoding": {"identity"}}, "data: 1\n\n"},
+		"a heartbeat":     {http.Header{"Content-Type": {"Text/Event-Stream; charset=utf-8"}}, ":\n"},
+		"a line of JSON":  {http.Header{"Content-Type": {"application/x-ndjson"}}, "{}\n"},
+		"with no type":    {http.Header{"Content-Type": nil}, "."},
+	} {
 		t.Run(name, func(t *testing.T) {
 			g := startGateway(t, startBackend(t, func(w http.ResponseWriter, r *http.Request) {
-				w.Header()["Content-Type"], w.Header()["Content-Length"] = []string{"text/event-stream"}, length
-				_, _ = io.WriteString(w, "data: 1\n\n")
+				maps.Copy(w.Header(), row.header)
+				_, _ = io.WriteString(w, row.event)
 				w.(http.Flusher).Flush()
 				<-r.Context().Done()
 			}), middleware.StreamBudget(time.Hour, time.Hour))
 			resp, err := g.client.Get(g.url)
 			require.NoError(t, err)
 			defer resp.Body.Close()
-			expect(t, resp.Body, "data: 1\n\n")
+			expect(t, resp.Body, row.event)
 			assert.Zero(t, g.breaker().Probes, "the probe is settled when the header arrives")
 		})
 	}

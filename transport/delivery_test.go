@@ -72,6 +72,10 @@ func TestDeliveryTable(t *testing.T) {
 			status:  504, code: "outcome_unknown", received: 1, attempts: 1, breaker: "failure",
 		},
 		{name: "the client left", then: leave, status: 499, code: "client_closed", received: 1, attempts: 1, breaker: "released"},
+		{
+			name: "the client's connection was reset", then: func(s *scene) { s.client.reset() },
+			status: 499, code: "client_closed", received: 1, attempts: 1, breaker: "released",
+		},
 		{name: "the client left in its body", body: partial, then: leave, status: 499, code: "client_closed", breaker: "released"},
 		{
 			name: "the client of a dedicated target stalled", budget: short, body: partial,

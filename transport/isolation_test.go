@@ -37,6 +37,7 @@ func TestWhichConnectionsServeAnotherRequest(t *testing.T) {
 		{name: "204 whose last chunk may yet come", reply: "HTTP/1.1 204 No Content\nTransfer-Encoding: chunked\n\n"},
 		{name: "surplus while idle", reply: hello, idle: func(w *wire) { w.say(surplus) }},
 		{name: "closed while idle", reply: hello, idle: func(w *wire) { _ = w.Close() }},
+		{name: "408 while idle", reply: hello, idle: func(w *wire) { _ = w.say("HTTP/1.1 408 Request Timeout\nConnection: close\n\n").Close() }},
 		{name: "reset while idle", reply: hello, idle: (*wire).reset},
 	} {
 		for _, secure := range []bool{false, true} {

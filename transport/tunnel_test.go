@@ -76,6 +76,8 @@ func TestWhichUpgradesAreTunnelled(t *testing.T) {
 		status                int // 200 if the backend was not asked to upgrade.
 	}{
 		{"as Firefox asks", get + "Connection: keep-alive, Upgrade\nUpgrade: WebSocket\n", "WebSocket", middleware.WebSocket, 101},
+		{"on two lines", get + "Connection: keep-alive\nConnection: Upgrade\nUpgrade: websocket\n", "websocket", middleware.WebSocket, 101},
+		{"in any case, unspaced", get + "connection: upgrade,keep-alive\nupgrade: WEBSOCKET\n", "Websocket", middleware.WebSocket, 101},
 		{"among others", get + "Connection: Upgrade\nUpgrade: h2c, websocket\n", "websocket", middleware.WebSocket, 101},
 		{"the backend picks another protocol", get + asks, "h2c", middleware.WebSocket, 502},
 		{"another protocol", get + "Connection: Upgrade\nUpgrade: h2c\n", "h2c", middleware.WebSocket, 200},

@@ -64,7 +64,8 @@ func TestSeriesStayFixedWhateverClientsSend(t *testing.T) {
 	for range 100 {
 		for _, path := range []string{"/" + rand.Text(), "/items/" + rand.Text() + "/"} {
 			for _, method := range []string{"GET", rand.Text()} {
-				req := testkit.Request(t, method, server.URL+path+"?"+rand.Text(), nil)
+				req := testkit.Request(t, method, server.URL+path+"?"+rand.Text(), nil,
+					"User-Agent", rand.Text(), "X-Request-Id", rand.Text(), "X-Forwarded-Host", rand.Text(), "X-Http-Method-Override", rand.Text())
 				req.Host = rand.Text() + ".example"
 				testkit.Do(t, server.Client(), req)
 			}
