@@ -21,6 +21,10 @@ func TestOriginsAsPeopleTypeThem(t *testing.T) {
 		{"http://localhost:80", "http://localhost", true},
 		{"http://localhost:3000/", "http://localhost:3000", true},
 		{"http://[::1]:3000", "http://[::1]:3000", true},
+		{"http://[0:0:0:0:0:0:0:1]:3000", "http://[::1]:3000", true},
+		{"http://[::ffff:127.0.0.1]", "http://[::ffff:7f00:1]", true},
+		{"https://app.example.com:0443", "https://app.example.com", true},
+		{"http://localhost:03000", "http://localhost:3000", true},
 		{"capacitor://localhost", "capacitor://localhost", true},
 		{"https://*.example.com", "https://a.b.example.com", true},
 		{"null", "null", true},
@@ -48,7 +52,8 @@ func TestOriginsThatCouldNotWorkAreRefused(t *testing.T) {
 	for _, typed := range []string{
 		"example.com", "localhost:3000", "*.example.com", "https://", "https://*example.com", "https://*", "https://*.", "https://a.*.com",
 		"https://a.com/app", "https://a.com?x", "https://me@a.com", "https://a.com,https://b.com", "https://a.com,b.com", `https://a.com"`,
-		"https://bücher.example", "http://localhost:*",
+		"https://bücher.example", "http://localhost:*", "http://localhost:80800", "https://a.com>", "https://a.com)", "https://$host",
+		"app://a:80:80", "http://[fe80::1%25eth0]",
 	} {
 		_, err := middleware.CORS(middleware.CORSConfig{Origins: []string{typed}})
 		assert.ErrorContains(t, err, "origin", typed)

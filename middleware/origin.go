@@ -1,11 +1,16 @@
 package middleware
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/biplane/biplane/internal/httptext"
 )
 
 // parseOrigins returns the origins as a browser would send them. Blank entries
@@ -47,12 +52,36 @@ func parseOrigin(text string, exact bool) (string, error) {
 		return "", errors.New("may have * only as its first label, as in https://*.example.com")
 	case strings.ContainsFunc(u.Host, func(c rune) bool { return c > unicode.MaxASCII }):
 		return "", errors.New("must have its host in the xn-- form that browsers send")
-	case u.Hostname() == "*." || strings.ContainsAny(u.Host, `,;'"`):
+	}
+	host, ok := browsersHost(u)
+	if !ok {
 		return "", errors.New("must name one host")
 	}
-	host := u.Host
-	if port := u.Port(); port == "" || u.Scheme == "http" && port == "80" || u.Scheme == "https" && port == "443" {
-		host = strings.TrimSuffix(host, ":"+port)
+	if u.Port() != "" {
+		port, err := strconv.ParseUint(u.Port(), 10, 16)
+		if err != nil {
+			return "", errors.New("must have a port of at most 65535")
+		}
+		if isDefault := u.Scheme == "http" && port == 80 || u.Scheme == "https" && port == 443; !isDefault {
+			host += ":" + strconv.FormatUint(port, 10)
+		}
 	}
 	return u.Scheme + "://" + host, nil
+}
+
+// browsersHost returns u's host in the one spelling that a browser gives it.
+func browsersHost(u *url.URL) (string, bool) {
+	if !strings.HasPrefix(u.Host, "[") {
+		name := strings.TrimPrefix(u.Hostname(), "*.")
+		return u.Hostname(), name != "" && !strings.ContainsFunc(name, func(c rune) bool {
+			return !httptext.IsAlphanumeric(c) && !strings.ContainsRune("-._", c)
+		})
+	}
+	addr, err := netip.ParseAddr(u.Hostname())
+	text := addr.String()
+	if addr.Is4In6() { // A browser writes even this in hexadecimal.
+		bytes := addr.As16()
+		text = fmt.Sprintf("::ffff:%x:%x", binary.BigEndian.Uint16(bytes[12:]), binary.BigEndian.Uint16(bytes[14:]))
+	}
+	return "[" + text + "]", err == nil && addr.Zone() == ""
 }
