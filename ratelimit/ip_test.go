@@ -24,6 +24,8 @@ func TestWhichAddressesShareABucket(t *testing.T) {
 		{"2001:db8::1", "2001:db8::2", true},
 		{"2001:db8::1", "2001:db8::ffff:ffff:ffff:ffff", true},
 		{"2001:db8::1", "2001:db8:0:1::1", false},
+		{"203.0.113.7", "64:ff9b::203.0.113.7", true},
+		{"64:ff9b::203.0.113.7", "64:ff9b::198.51.100.1", false},
 		{"fe80::1%eth0", "fe80::1%eth1", true},
 	} {
 		t.Run(tc.first+" and "+tc.second, func(t *testing.T) {
