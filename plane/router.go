@@ -76,7 +76,7 @@ func (rt *router) resolve(r *http.Request) (*route, http.Handler) {
 	if !ok {
 		return rt.unrouted, noRoute(h, r)
 	}
-	if rt.spellings.misleads(r, original.Path, matched) {
+	if rt.spellings.misleads(r, original, matched) {
 		return rt.unrouted, badPath("This spelling of the path could be taken for another route's.")
 	}
 	if matched.wildcards == nil && r.Pattern == "" {

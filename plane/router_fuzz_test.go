@@ -53,6 +53,7 @@ func FuzzGuardedPaths(f *testing.F) {
 	for _, path := range []string{
 		"/db/users/a%2Fb", "/db/%73ql", "/db//SQL;x", "/db/admin/open", "/db/admin%5Copen", "/db//admin/OPEN", "/db/p/1/secrets/x",
 		"/db/p/1/%20SECRETS/", "/db/x/%2e%2e/write", "/files/a/index", "/files/index%20/",
+		"/db/p/a%2Fb/SECRETS/x", `/db/p/a\b//secrets/`, "/db/P/;x/secrets/", "/db/p/%20/secrets;x/", `/db/p%2F;\secrets/`,
 	} {
 		f.Add(path)
 	}

@@ -40,6 +40,7 @@ func TestRouter(t *testing.T) {
 			"GET /db/", "GET /db/Users", "GET /db/users/", "GET /db/a%2Fb", "GET /db//a", "GET /db/a///b//", "GET /db/a%20b", "GET /db/a;v=1",
 			"GET /db/.well-known", "GET /db/a..b", "GET /db/...", "GET /db/100%25", "GET /db/%252e%252e", "GET /db/a|b%2Fc", "GET /db/sqlite",
 			"GET /db/%EB%B3%B4", "GET /db/%FF", "GET /db/write", "GET /db/a?x=/../", "PURGE /db/a", "GET http://data/db/a", "GET /db/sql/more",
+			"GET /db/p/a%2Fb/Other", "GET /db/p/a%20b;c/secret",
 		},
 		"/files/{id}/{rest...}|a/b|c/d": {"GET /files/a%2Fb/c/d", "GET /files/a%2fb/c%2Fd"},
 		"/files/{id}/{rest...}|a|/b//c": {"GET /files/a//b//c"},
@@ -56,6 +57,7 @@ func TestRouter(t *testing.T) {
 			"GET /db/..;x/a", "GET /db/a/..%20/b", "GET /db/a%00", "OPTIONS *", "CONNECT data:80", "GET /files//a",
 			"GET /db/SQL", "GET /db//sql", "GET /db/sql/", "GET /db/sql//", "GET /db/sql%2F", "GET /db/sql;x", "GET /db/sql%20", "GET /db/sql%0B",
 			"GET /db/%5Csql", "GET /db/%C5%BFql", "GET /db/admin%2Fx", "GET /db/ADMIN", "post /db/write", "GET /db/p/1/SECRETS", "GET /files/index/",
+			"GET /db/p/a%2Fb/SECRETS/x", "GET /db/P/;x/secrets/", "GET /db/p/%20//secrets/", "GET /db/p/a%5Cb/SECRETS",
 			"GET /db/caf%C3%A9", "CONNECT /db/p/1/SECRETS", "GET /db//admin/OPEN", "GET http://ADMIN.example.com/hosted/", "GET http://admin.example.com.:80/hosted/",
 		},
 	} {
@@ -117,6 +119,15 @@ func TestNoSpellingOfAGuardedPathSlipsPast(t *testing.T) {
 	}, func(target string) {
 		require.Contains(t, []int{400, 401, 404}, status(target), target)
 	})
+}
+
+func TestAPathWithTooManyReadingsIsRefused(t *testing.T) {
+	status := statusOf()
+	const odd = "/db/a%2Fb%5Cc;d%20"
+	for length, want := range map[int]int{4096: 200, 4097: 400} {
+		assert.Equal(t, want, status(odd+strings.Repeat("x", length-len(must(url.PathUnescape(odd))))), length)
+	}
+	assert.Equal(t, 200, status("/db/"+strings.Repeat("X", 60_000)), "an ordinary path may be longer")
 }
 
 func TestOrdinaryPathsAreNotRefused(t *testing.T) {

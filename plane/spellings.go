@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/biplane/biplane/internal/urlpath"
@@ -14,11 +15,12 @@ import (
 // them for /db/sql. So each request is matched a second time, as the most
 // forgiving backend would read it, and both matches must be in one group.
 type spellings struct {
-	all     *http.ServeMux // The folded patterns.
-	byGroup map[*Group]*http.ServeMux
-	routes  map[string]*route
-	refolds bool // Some pattern differs from its folded form.
-	hosts   bool // Some pattern names a host.
+	all       *http.ServeMux // The folded patterns.
+	byGroup   map[*Group]*http.ServeMux
+	routes    map[string]*route
+	refolds   bool // Some pattern differs from its folded form.
+	hosts     bool // Some pattern names a host.
+	wildcards bool // Some pattern has one.
 }
 
 func newSpellings() *spellings {
@@ -48,20 +50,45 @@ func (s *spellings) add(r *route) error {
 	s.byGroup[r.group].Handle(folded, r)
 	s.routes[folded] = r
 	s.refolds, s.hosts = s.refolds || folded != r.pattern, s.hosts || host < slash
+	s.wildcards = s.wildcards || r.wildcards != nil
 	return nil
 }
 
-// misleads reports whether a backend could take the request, whose decoded path is
+// misleads reports whether a backend could take the request, whose URL as sent is
 // given, for one of another group than matched's.
-func (s *spellings) misleads(r *http.Request, path string, matched *route) bool {
-	loose, method, host := urlpath.Loosest(path), strings.ToUpper(r.Method), r.Host
+func (s *spellings) misleads(r *http.Request, sent *url.URL, matched *route) bool {
+	loosest := urlpath.Loosest(sent.Path)
+	if s.misleadsAs(r, loosest, loosest != sent.Path, matched) {
+		return true
+	}
+	if !s.wildcards || loosest == sent.Path && sent.RawPath == "" {
+		return false
+	}
+	// A backend that ignores letter case but keeps %2F in its segment takes
+	// /p/a%2Fb/KEYS for /p/{id}/keys, which the most forgiving one does not.
+	readings, ok := urlpath.PartlyLoose(sent)
+	return !ok || slices.ContainsFunc(readings, func(loose string) bool {
+		other := s.find(s.all, s.folded(r, loose))
+		if other == nil || other.wildcards == nil {
+			other = s.find(s.all, s.folded(r, strings.TrimSuffix(loose, "/")))
+		}
+		return other != nil && other.wildcards != nil && s.misleadsAs(r, loose, true, matched)
+	})
+}
+
+// folded returns r as a forgiving backend reads it, given how it reads the path.
+func (s *spellings) folded(r *http.Request, path string) *http.Request {
+	host := r.Host
 	if s.hosts {
 		host = foldHost(host)
 	}
-	read := func(mux *http.ServeMux, path string) *route {
-		return s.find(mux, &http.Request{Method: method, Host: host, URL: &url.URL{Path: path}})
-	}
-	if loose != path || r.URL.RawPath != "" || method != r.Method || host != r.Host || s.refolds {
+	return &http.Request{Method: strings.ToUpper(r.Method), Host: host, URL: &url.URL{Path: path}}
+}
+
+// misleadsAs is misleads for one reading of the path, which may be the path itself.
+func (s *spellings) misleadsAs(r *http.Request, loose string, differs bool, matched *route) bool {
+	read := func(mux *http.ServeMux, path string) *route { return s.find(mux, s.folded(r, path)) }
+	if differs || r.URL.RawPath != "" || strings.ToUpper(r.Method) != r.Method || s.hosts && foldHost(r.Host) != r.Host || s.refolds {
 		if other := read(s.all, loose); other != nil && other != matched {
 			// A backend that forgives less may stop at a route between the two, as it
 			// does when it reads /db//admin/OPEN as /db/admin/ and not /db/admin/open.
