@@ -41,9 +41,9 @@ func Test004d_AFilenameIsSafelyEncoded(t *testing.T) {
 		"a\u202Efdp.exe":           `; filename="a_fdp.exe"; filename*=UTF-8''a_fdp.exe`,
 		"%2e%2e%2fa":               `; filename="_2e_2e_2fa"; filename*=UTF-8''%252e%252e%252fa`,
 		"caf\xe9":                  `; filename="caf_"; filename*=UTF-8''caf%EF%BF%BD`,
-		"Smith, J's (1)+#2.pdf": `; filename="Smith, J's (1)+#2.pdf"; filename*=UTF-8''Smith%2C%20J%27s%20%281%29%2B%232.pdf`,
-		"cafe\u0301 😀.png": `; filename="cafe_ _.png"; filename*=UTF-8''cafe%CC%81%20%F0%9F%98%80.png`,
-		"9.41\u202FAM.png": `; filename="9.41_AM.png"; filename*=UTF-8''9.41%E2%80%AFAM.png`,
+		"Smith, J's (1)+#2.pdf":    `; filename="Smith, J's (1)+#2.pdf"; filename*=UTF-8''Smith%2C%20J%27s%20%281%29%2B%232.pdf`,
+		"cafe\u0301 😀.png":         `; filename="cafe_ _.png"; filename*=UTF-8''cafe%CC%81%20%F0%9F%98%80.png`,
+		"9.41\u202FAM.png":         `; filename="9.41_AM.png"; filename*=UTF-8''9.41%E2%80%AFAM.png`,
 		"..":                       "",
 		"a folder's name, ending/": "",
 	} {

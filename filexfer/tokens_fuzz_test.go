@@ -1,6 +1,7 @@
 package filexfer_test
 
 import (
+	"encoding/json"
 	"math/big"
 	"net/http/httptest"
 	"net/url"
@@ -9,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"encoding/json"
 
 	"github.com/stretchr/testify/require"
 
