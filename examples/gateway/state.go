@@ -44,14 +44,17 @@ func (c *config) openState() (stateDir, error) {
 }
 
 func (d stateDir) open() error {
-	if err := os.MkdirAll(d.path("secrets"), 0o700); err != nil {
+	if err := os.MkdirAll(d.path(), 0o700); err != nil {
 		return err
 	}
 	format, err := d.readOrCreate(stateFormat, "format")
-	if err == nil && format != stateFormat {
-		err = fmt.Errorf("the folder has format %q, and this gateway reads %s: run a newer gateway", format, stateFormat)
+	if err != nil {
+		return err
 	}
-	return err
+	if format != stateFormat {
+		return fmt.Errorf("the folder has format %q, and this gateway reads %s: run a newer gateway", format, stateFormat)
+	}
+	return os.MkdirAll(d.path("secrets"), 0o700)
 }
 
 func (d stateDir) path(names ...string) string {
