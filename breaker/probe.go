@@ -2,8 +2,9 @@ package breaker
 
 import "sync/atomic"
 
-// Probe is the right to make one call. Only the first of Succeed, Fail and Release
-// counts, so Release can always be deferred. All are safe on any goroutine.
+// Probe is the right to make one call. Every call takes one, whatever the breaker's
+// state. Only the first of Succeed, Fail and Release counts, so Release can always be
+// deferred. All are safe on any goroutine.
 type Probe struct {
 	circuit *circuit
 	report  func(error) // In a closed breaker.

@@ -1,8 +1,6 @@
 package breaker
 
 import (
-	"time"
-
 	"github.com/sony/gobreaker/v2"
 )
 
@@ -39,12 +37,3 @@ type Status struct {
 	// Probes counts those that are not settled yet.
 	Probes int `json:"probes"`
 }
-
-// OpenError is the refusal of a probe.
-type OpenError struct {
-	Target string
-	// RetryAfter is how long the breaker will go on refusing, at most.
-	RetryAfter time.Duration
-}
-
-func (e *OpenError) Error() string { return "breaker: " + e.Target + " is open" }

@@ -96,7 +96,7 @@ func (c Contract) checked() (*Contract, error) {
 		c.Types[i], _, _ = mime.ParseMediaType(typed)
 		var known bool
 		c.Types[i], known = standardType(c.Types[i])
-		refuseIf(!known, "the type %q cannot be recognised by content", typed)
+		refuseIf(!known, "the type %q cannot be recognised by content: give whole, standard names, such as image/jpeg", typed)
 	}
 	refuseIf(slices.ContainsFunc(c.Checks, isNil), "one of its Checks is nil")
 	refuseIf(c.MaxSize <= 0 || c.MaxSize > maxObjectSize, "its MaxSize must be from 1 byte to 1 PiB")

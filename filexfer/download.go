@@ -46,9 +46,8 @@ func (c *core) visit(ctx context.Context, project string) error {
 	} else if closed {
 		return notFound()
 	}
-	info := identity.From(ctx)
-	info.Caller = identity.Caller{Kind: identity.KindVisitor, Project: project, Role: identity.RoleAnon}
-	identity.Set(ctx, info) // In place: every route has a record.
+	visitor := identity.Caller{Kind: identity.KindVisitor, Project: project, Role: identity.RoleAnon}
+	identity.Set(ctx, identity.Info{Caller: visitor}) // In place: every route has a record.
 	return nil
 }
 

@@ -79,6 +79,7 @@ func (s *Service) Routes() map[string]http.Handler { return s.routesWhere(false)
 
 // PublicRoutes returns those of links and public classes, for a public streaming
 // group on the data plane, with SecretPath set.
+// On a ServeMux, they are the ones to mount outside your sign-in.
 func (s *Service) PublicRoutes() map[string]http.Handler { return s.routesWhere(true) }
 
 func (s *Service) routesWhere(public bool) map[string]http.Handler {

@@ -47,7 +47,8 @@ type Config struct {
 	// error gives 503. It is asked on each such request, so it should be quick.
 	ProjectClosed func(ctx context.Context, project string) (bool, error)
 
-	// Prefix is the path before each class's name. The default is "/v1/files".
+	// Prefix is the path before each class's name. The default is "/v1/files". Answers
+	// repeat it, so give the whole path, and do not strip it from requests.
 	Prefix string
 	// PublicURL is where clients reach the data plane, such as "https://api.example.com".
 	// Without it, Location is a path, which is right behind any proxy that keeps paths.

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/biplane/biplane/internal/api"
@@ -21,11 +22,12 @@ const (
 	idleConnTimeout   = 2 * time.Minute
 )
 
-// Server runs both planes, each on its own listener. It allows 64 KiB of request
+// Server runs the planes, each on its own listener. It allows 64 KiB of request
 // headers, 10 s to send them, and 2 minutes between requests.
 type Server struct {
 	_ api.Growable
 
+	// One of the planes may be left out, together with its address.
 	Data, Management *Plane
 	// DataAddr and ManagementAddr are TCP addresses to listen on.
 	DataAddr, ManagementAddr string
@@ -47,16 +49,17 @@ type Server struct {
 // Serve runs until ctx is done or a listener fails, and then drains. It returns
 // nil after a stop through ctx. See also [ErrInterrupt].
 func (s *Server) Serve(ctx context.Context) error {
-	listeners, err := s.listen(ctx)
+	sides := s.sides()
+	err := s.listen(ctx, sides)
 	if err != nil {
 		return err
 	}
 	logger := cmp.Or(s.Logger, slog.New(slog.DiscardHandler))
 	run := newRun(ctx, logger)
-	ended := make(chan error, len(listeners))
-	for i, p := range []*Plane{s.Data, s.Management} {
+	ended := make(chan error, len(sides))
+	for _, side := range sides {
 		server := &http.Server{
-			Handler: run.count(p), BaseContext: func(net.Listener) context.Context { return run.ctx },
+			Handler: run.count(side.plane), BaseContext: func(net.Listener) context.Context { return run.ctx },
 			MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: readHeaderTimeout, IdleTimeout: idleConnTimeout,
 			TLSConfig: s.TLS.Clone(), DisableGeneralOptionsHandler: true,
 			// A write deadline cannot end an HTTP/2 stream whose whole connection is stuck.
@@ -65,17 +68,17 @@ func (s *Server) Serve(ctx context.Context) error {
 		}
 		run.servers = append(run.servers, server)
 		go func() {
-			ended <- fmt.Errorf("plane: %s listener: %w", p.description.Plane, s.serve(server, listeners[i]))
+			ended <- fmt.Errorf("plane: %s listener: %w", side.plane.description.Plane, s.serve(server, side.listener))
 		}()
 	}
 
-	running, delay := len(listeners), s.DrainDelay
+	running, delay := len(sides), s.DrainDelay
 	select {
 	case <-ctx.Done():
 	case err = <-ended:
 		running, delay = running-1, 0
 	}
-	run.drain(delay, s.drainTimeout(), errors.Is(context.Cause(ctx), ErrInterrupt))
+	run.drain(delay, cmp.Or(s.DrainTimeout, longestBudget(sides)), errors.Is(context.Cause(ctx), ErrInterrupt))
 	for range running {
 		<-ended
 	}
@@ -90,48 +93,68 @@ func (s *Server) serve(server *http.Server, l net.Listener) error {
 	return server.Serve(l)
 }
 
-// listen returns the data and the management listener, or closes both.
-func (s *Server) listen(ctx context.Context) ([]net.Listener, error) {
-	listeners := []net.Listener{s.DataListener, s.ManagementListener}
+// side is a plane and where it listens.
+type side struct {
+	plane    *Plane
+	addr     string
+	listener net.Listener
+}
+
+func (s side) used() bool { return s.plane != nil || s.placed() }
+
+func (s side) placed() bool { return s.addr != "" || s.listener != nil }
+
+func (s *Server) bothSides() (data, management side) {
+	return side{s.Data, s.DataAddr, s.DataListener}, side{s.Management, s.ManagementAddr, s.ManagementListener}
+}
+
+func (s *Server) sides() []side {
+	data, management := s.bothSides()
+	return slices.DeleteFunc([]side{data, management}, func(s side) bool { return !s.used() })
+}
+
+// listen gives each side a listener, or closes them all.
+func (s *Server) listen(ctx context.Context, sides []side) error {
 	err := s.validate()
-	for i, addr := range []string{s.DataAddr, s.ManagementAddr} {
-		if err == nil && listeners[i] == nil {
-			listeners[i], err = new(net.ListenConfig).Listen(ctx, "tcp", addr)
+	for i, side := range sides {
+		if err == nil && side.listener == nil {
+			sides[i].listener, err = new(net.ListenConfig).Listen(ctx, "tcp", side.addr)
 		}
 	}
 	if err == nil {
-		return listeners, nil
+		return nil
 	}
-	for _, l := range listeners {
-		if l != nil {
-			_ = l.Close()
+	for _, side := range sides {
+		if side.listener != nil {
+			_ = side.listener.Close()
 		}
 	}
-	return nil, fmt.Errorf("plane: %w", err)
+	return fmt.Errorf("plane: %w", err)
 }
 
 func (s *Server) validate() error {
+	data, management := s.bothSides()
 	err := errors.Join(
-		refuseIf(s.Data == nil || s.Data.users == nil, "Data must be a plane from NewData"),
-		refuseIf(s.Management == nil || s.Management.console == nil, "Management must be a plane from NewManagement"),
-		refuseIf(s.DataAddr == "" && s.DataListener == nil, "DataAddr is missing"),
-		refuseIf(s.ManagementAddr == "" && s.ManagementListener == nil, "ManagementAddr is missing"),
+		refuseIf(!data.used() && !management.used(), "give the Server a Data plane, a Management plane or both"),
+		refuseIf(data.used() && (s.Data == nil || s.Data.users == nil), "Data must be a plane from NewData"),
+		refuseIf(management.used() && (s.Management == nil || s.Management.console == nil), "Management must be a plane from NewManagement"),
+		refuseIf(data.used() && !data.placed(), "DataAddr is missing"),
+		refuseIf(management.used() && !management.placed(), "ManagementAddr is missing"),
 		refuseIf(s.TLS != nil && len(s.TLS.Certificates) == 0 && s.TLS.GetCertificate == nil && s.TLS.GetConfigForClient == nil,
 			"TLS has no certificate"),
 		refuseIf(s.DrainDelay < 0 || s.DrainTimeout < 0, "DrainDelay and DrainTimeout must not be negative"),
 	)
-	if err != nil {
+	if err != nil || s.Data == nil || s.Management == nil {
 		return err
 	}
 	return auth.CheckApart(s.Data.users, s.Management.console)
 }
 
-func (s *Server) drainTimeout() time.Duration {
-	var longest time.Duration
-	for _, p := range []*Plane{s.Data, s.Management} {
-		for _, policy := range p.description.Routes {
+func longestBudget(sides []side) (longest time.Duration) {
+	for _, side := range sides {
+		for _, policy := range side.plane.description.Routes {
 			longest = max(longest, policy.Timeout)
 		}
 	}
-	return cmp.Or(s.DrainTimeout, longest)
+	return longest
 }

@@ -43,6 +43,30 @@ func TestEachListenerServesItsPlane(t *testing.T) {
 	}
 }
 
+func TestAServerRunsOnePlaneAlone(t *testing.T) {
+	for code, alone := range map[string]func(net.Listener) plane.Server{
+		"missing_key": func(l net.Listener) plane.Server {
+			cfg := dataConfig()
+			cfg.Groups = []plane.Group{keyed("/", http.NotFound)}
+			return plane.Server{Data: must(plane.NewData(cfg)), DataListener: l}
+		},
+		"missing_token": func(l net.Listener) plane.Server {
+			cfg := managementConfig()
+			cfg.Groups = []plane.Group{keyed("/", http.NotFound)}
+			return plane.Server{Management: must(plane.NewManagement(cfg)), ManagementListener: l}
+		},
+	} {
+		l := must(net.Listen("tcp", "127.0.0.1:0"))
+		server, ended := alone(l), make(chan error)
+		ctx, stop := context.WithCancel(t.Context())
+		go func() { ended <- server.Serve(ctx) }()
+		assert.Contains(t, testkit.Do(t, http.DefaultClient, testkit.Request(t, "GET", "http://"+l.Addr().String(), nil)).Body, code)
+		stop()
+		require.NoError(t, <-ended)
+	}
+	require.ErrorContains(t, new(plane.Server).Serve(t.Context()), "give the Server a Data plane")
+}
+
 func TestServeRefuses(t *testing.T) {
 	taken := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer taken.Close()

@@ -31,7 +31,8 @@ type ActorConfig struct {
 }
 
 // ActorLimiter limits each caller within their project: the user if there is one,
-// else the API key, else the visitor's address. A request with no caller passes.
+// else the API key, else the visitor's address. A request with no caller passes,
+// so without a plane call identity.Set before it.
 type ActorLimiter struct {
 	actor                     limit
 	plans                     PlanStore

@@ -86,14 +86,7 @@ func (c *call) probe() (*breaker.Probe, error) {
 	if c.breakers == nil {
 		return new(breaker.Probe), nil
 	}
-	probe, err := c.breakers.Probe(c.target.Name)
-	if open, ok := errors.AsType[*breaker.OpenError](err); ok {
-		refusal := problem.New(http.StatusServiceUnavailable, "circuit_open",
-			"The backend has been failing, and is given a rest. The request was not delivered.")
-		refusal.RetryAfter = open.RetryAfter
-		return nil, refusal.Because(err)
-	}
-	return probe, err
+	return c.breakers.Probe(c.target.Name)
 }
 
 // attempt tries again only with proof that nothing was delivered, with the whole

@@ -58,7 +58,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"middleware/prom":     leaves + " middleware github.com/prometheus/client_golang/",
 		"middleware/tracing":  leaves + " middleware go.opentelemetry.io/otel/",
 		"ratelimit":           leaves + " golang.org/x/time/rate",
-		"breaker":             "github.com/sony/gobreaker/v2",
+		"breaker":             leaves + " github.com/sony/gobreaker/v2",
 		"transport":           leaves + " breaker",
 		"transport/natsrpc":   leaves + " transport github.com/nats-io/nats.go",
 		"plane":               leaves + " middleware middleware/auth ratelimit",

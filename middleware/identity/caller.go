@@ -30,6 +30,9 @@ const (
 )
 
 // Caller is an authenticated party, within one project at most.
+//
+// A program with its own sign-in needs only the ID. Kind, ID and Project together say
+// who owns a file or a rate-limit bucket, so keep all three the same for one person.
 type Caller struct {
 	Kind Kind
 	// ID is the token's subject if there is a token, and the key's id otherwise.

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 
@@ -25,15 +26,17 @@ func From(ctx context.Context) Info {
 	return Info{}
 }
 
-// Set replaces what is known about the request, and returns the context to go on
-// with. A request has one Info, so outer stages such as the access log see the
-// change too. Call it on the request's own goroutine, before the next handler.
+// Set replaces the caller, and the request's id and address unless info leaves them
+// out. It returns the context to go on with. A request has one Info, so outer stages
+// such as the access log see the change too. Call it on the request's own goroutine,
+// before the next handler.
 func Set(ctx context.Context, info Info) context.Context {
 	current, ok := ctx.Value(ctxkey.Identity{}).(*Info)
 	if !ok {
 		current = new(Info)
 		ctx = context.WithValue(ctx, ctxkey.Identity{}, current)
 	}
+	info.RequestID, info.ClientIP = cmp.Or(info.RequestID, current.RequestID), cmp.Or(info.ClientIP, current.ClientIP)
 	*current = info
 	return ctx
 }

@@ -2,6 +2,7 @@ package identity_test
 
 import (
 	"context"
+	"net/netip"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,6 +19,14 @@ func TestARequestHasOneInfo(t *testing.T) {
 	assert.Equal(t, "second", identity.From(outer).RequestID)
 	assert.Equal(t, "first", before.RequestID)
 	assert.Zero(t, identity.From(t.Context()))
+}
+
+func TestSettingTheCallerKeepsTheRest(t *testing.T) {
+	known := identity.Info{RequestID: "r1", ClientIP: netip.MustParseAddr("203.0.113.7"), Caller: identity.Caller{ID: "ann", Role: "admin"}}
+	ctx := identity.Set(identity.Set(t.Context(), known), identity.Info{Caller: identity.Caller{ID: "bob"}})
+
+	known.Caller = identity.Caller{ID: "bob"}
+	assert.Equal(t, known, identity.From(ctx))
 }
 
 func TestDecode(t *testing.T) {
