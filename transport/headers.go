@@ -54,9 +54,9 @@ func (c *call) outboundHeader() http.Header {
 
 // copyRequestFields serves for trailers too. It appends the copied values to room.
 func (c *call) copyRequestFields(dst, src http.Header, room []string) []string {
-	connection := c.in.Header["Connection"]
+	connection := connectionOf(c.in.Header)
 	for name, values := range src {
-		if !isReserved(name) && !httptext.Contains(connection, name) && !c.isCredential(name, values) {
+		if !isReserved(name) && !connection.names(name) && !c.isCredential(name, values) {
 			room = append(room, values...)
 			dst[name] = slices.Clip(room[len(room)-len(values):])
 		}
@@ -113,12 +113,38 @@ func isHopByHop(name string) bool {
 	return false
 }
 
+// connection is a Connection header, which is asked about every field. A long one is
+// indexed, or the cost would be its length times their number.
+type connection struct {
+	short []string
+	index map[string]bool
+}
+
+func connectionOf(h http.Header) connection {
+	lines := h["Connection"]
+	if len(lines) == 0 || len(lines) == 1 && len(lines[0]) <= len("keep-alive, Upgrade") {
+		return connection{short: lines}
+	}
+	index := map[string]bool{}
+	for name := range httptext.Elements(lines) {
+		index[strings.ToLower(name)] = true
+	}
+	return connection{index: index}
+}
+
+func (c connection) names(field string) bool {
+	if c.index != nil {
+		return c.index[strings.ToLower(field)]
+	}
+	return httptext.Contains(c.short, field)
+}
+
 // copyReplyFields adds a reply's end-to-end fields to dst. The management plane
 // sends no cookies to backends, so it lets them set none on the console's origin.
 func (c *call) copyReplyFields(dst, src http.Header) {
-	connection := src["Connection"]
+	connection := connectionOf(src)
 	for name, values := range src {
-		if isHopByHop(name) || httptext.Contains(connection, name) || c.rec.Management && name == "Set-Cookie" {
+		if isHopByHop(name) || connection.names(name) || c.rec.Management && name == "Set-Cookie" {
 			continue
 		}
 		if dst[name] != nil {

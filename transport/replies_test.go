@@ -50,6 +50,11 @@ func TestRepliesBesideReverseProxy(t *testing.T) {
 			want: outcome{Status: 200, Fields: "A=1|2 B=x y C= D=\xe9", Body: "hello"},
 		},
 		{
+			name:  "hop-by-hop fields in a long list",
+			reply: ok + "Connection: " + strings.Repeat("a,", 50_000) + "TEST-A\nTest-A: 1\nTest-B: 2\nContent-Length: 0\n\n",
+			want: outcome{Status: 200, Fields: "B=2"},
+		},
+		{
 			name: "hop-by-hop fields", reply: ok + "Connection: keep-alive, test-a\nTest-A: 1\nTest-B: 2\nContent-Length: 0\n\n",
 			want: outcome{Status: 200, Fields: "B=2"},
 		},
