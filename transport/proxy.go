@@ -22,7 +22,10 @@ type ProxyConfig struct {
 
 // Proxy makes handlers that pass requests on. The causes of its errors go to the
 // access log.
-type Proxy struct{ breakers *breaker.Registry }
+type Proxy struct {
+	breakers *breaker.Registry
+	arrivals arrivals
+}
 
 // NewProxy returns a proxy, which any number of routes may share.
 func NewProxy(cfg ProxyConfig) *Proxy { return &Proxy{breakers: cfg.Breakers} }
@@ -31,7 +34,7 @@ func NewProxy(cfg ProxyConfig) *Proxy { return &Proxy{breakers: cfg.Breakers} }
 // tunnels a WebSocket only on a route that is declared as one, and no other upgrade.
 func (p *Proxy) To(resolver Resolver) http.Handler {
 	return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
-		c := &call{breakers: p.breakers, rec: rec, w: w, in: r}
+		c := &call{breakers: p.breakers, arrivals: &p.arrivals, rec: rec, w: w, in: r}
 		defer c.end()
 		if err := c.run(resolver); err != nil {
 			c.closeInterim()
@@ -43,6 +46,7 @@ func (p *Proxy) To(resolver Resolver) http.Handler {
 // call is one request's way through the proxy.
 type call struct {
 	breakers *breaker.Registry
+	arrivals *arrivals
 	rec      *record.Record
 	w        http.ResponseWriter
 	in, out  *http.Request

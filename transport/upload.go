@@ -75,7 +75,12 @@ func (c *call) bufferBody(limit int64) error {
 	}
 	var body bytes.Buffer
 	body.Grow(int(min(max(c.in.ContentLength, 0), maxPrealloc)) + bytes.MinRead)
-	if _, err := body.ReadFrom(http.MaxBytesReader(nil, c.in.Body, limit)); err != nil {
+	from := http.MaxBytesReader(nil, c.in.Body, limit)
+	if c.in.ContentLength < 0 || c.in.ContentLength > maxPrealloc {
+		from = c.arrivals.count(from, c.rec.ClientIP)
+		defer from.Close()
+	}
+	if _, err := body.ReadFrom(from); err != nil {
 		return err
 	}
 	if body.Len() > 0 {
