@@ -78,20 +78,22 @@ func errorText(err error, rec *record.Record) string {
 
 // redact replaces in one pass, so that no choice of secrets can match a marker and
 // make the text grow. The longest go first, or one inside another would leave the
-// rest of that readable.
+// rest of that readable. It reads only as far as the log has room: a client chooses
+// both the text and the secrets, and a search of all of it for each would take long.
 func redact(text string, secrets []string) string {
-	var found, pairs []string
-	for _, secret := range secrets {
-		if len(secret) >= record.MinSecret && strings.Contains(text, secret) {
-			found = append(found, secret)
+	const few = 4
+	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < record.MinSecret })
+	if len(secrets) <= few && !slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
+		return text[:min(len(text), maxLogged)]
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	var safe []byte
+	for text != "" && len(safe) < maxLogged {
+		if i := slices.IndexFunc(secrets, func(secret string) bool { return strings.HasPrefix(text, secret) }); i >= 0 {
+			safe, text = append(safe, "[redacted]"...), text[len(secrets[i]):]
+		} else {
+			safe, text = append(safe, text[0]), text[1:]
 		}
 	}
-	if found != nil {
-		slices.SortFunc(found, func(a, b string) int { return len(b) - len(a) })
-		for _, secret := range found {
-			pairs = append(pairs, secret, "[redacted]")
-		}
-		text = strings.NewReplacer(pairs...).Replace(text)
-	}
-	return text[:min(len(text), maxLogged)]
+	return string(safe[:min(len(safe), maxLogged)])
 }
