@@ -76,8 +76,11 @@ func (c *call) deliver(attempts int, blamed bool) error {
 }
 
 func (c *call) lost(err error) error {
-	return problem.New(http.StatusBadGateway, "outcome_unknown",
-		"The backend gave no valid answer. The request may have taken effect.").Because(c.named(err))
+	fault := "The backend gave no valid answer."
+	if errors.Is(err, errReplyHeader) {
+		fault = "The header of the backend's answer is over the limit of 256 KiB."
+	}
+	return problem.New(http.StatusBadGateway, "outcome_unknown", fault+" The request may have taken effect.").Because(c.named(err))
 }
 
 func (c *call) named(err error) error { return fmt.Errorf("%s: %w", c.target.Name, err) }

@@ -104,6 +104,9 @@ func (x *exchange) readReply() (*http.Response, error) {
 	defer x.conn.limitReads(false)
 	for {
 		reply, err := http.ReadResponse(x.conn.reader, x.req)
+		if err != nil && x.conn.allowance <= 0 {
+			return nil, errReplyHeader // The parser may blame the line that was cut.
+		}
 		if err != nil {
 			return nil, err
 		}

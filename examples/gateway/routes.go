@@ -102,22 +102,24 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 		Timeout: timeout, Management: plane.ManagementAccess{Public: true},
 	}, {
 		Routes:  plane.Routes{"POST /v1/orgs": api(g.createOrg), "GET /v1/orgs": api(g.listOrgs), "GET /v1/projects": api(g.listProjects)},
-		Timeout: timeout, Management: signedIn,
+		Timeout: timeout, MaxBody: maxJSONBody, Management: signedIn,
 	}, {
 		Routes: plane.Routes{
 			"PUT /v1/orgs/{org}/members/{user}":    api(g.putMember),
 			"DELETE /v1/orgs/{org}/members/{user}": api(g.deleteMember),
 			"DELETE /v1/projects/{project}":        api(g.deleteProject),
 		},
-		Timeout: timeout, Management: owners,
+		Timeout: timeout, MaxBody: maxJSONBody, Management: owners,
 	}, {
 		Routes: plane.Routes{
 			"POST /v1/orgs/{org}/projects":            api(g.createProject),
 			"POST /v1/projects/{project}/keys/rotate": api(g.rotateKey),
 			"GET /v1/projects/{project}/keys":         api(g.listKeys),
 			"GET /v1/orgs/{org}/audit":                api(g.listEvents),
-			"/v1/control/":                            to("control"),
 		},
+		Timeout: timeout, MaxBody: maxJSONBody, Management: admins,
+	}, {
+		Routes: plane.Routes{"/v1/control/": to("control")},
 		Timeout: timeout, Management: admins,
 	}, {
 		Routes: plane.Routes{
@@ -134,8 +136,10 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 			"GET /v1/operator/routes":               api(g.listRoutes),
 			"GET /v1/operator/health":               api(g.getHealth),
 			"GET /v1/operator/usage":                api(g.listUsage),
-			"/v1/provisioner/":                      to("provisioner"),
 		},
+		Timeout: timeout, MaxBody: maxJSONBody, Management: signedIn, Middleware: []plane.Middleware{g.operatorsOnly},
+	}, {
+		Routes: plane.Routes{"/v1/provisioner/": to("provisioner")},
 		Timeout: timeout, Management: signedIn, Middleware: []plane.Middleware{g.operatorsOnly},
 	}}
 	return both, dataOnly, managementOnly

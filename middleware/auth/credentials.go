@@ -29,6 +29,11 @@ func badToken(cause error) *problem.Problem {
 	return unauthorized("invalid_token", "The bearer token is malformed, expired, or not meant for this API.").Because(cause)
 }
 
+// badSubject can say what is wrong, because the token's signature is good.
+func badSubject() *problem.Problem {
+	return unauthorized("invalid_token", "The token's subject must be 1 to 256 bytes of UTF-8, with no control character and no space at either end.")
+}
+
 func conflicting(what string) *problem.Problem {
 	return problem.New(http.StatusBadRequest, "conflicting_credentials", "The request has two "+what+" that differ.")
 }

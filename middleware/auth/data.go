@@ -177,10 +177,10 @@ func (cfg *DataConfig) checkURLKey(ctx context.Context, rec *record.Record, pres
 }
 
 func (cfg *DataConfig) lookup(ctx context.Context, presented string) (Key, error) {
-	key, err := Key{}, ErrUnknownKey
-	if len(presented) <= maxKeySize {
-		key, err = cfg.Keys.LookupKey(ctx, presented)
+	if len(presented) > maxKeySize {
+		return Key{}, unauthorized("invalid_key", "The API key is over the limit of 4 KiB.").Because(ErrUnknownKey)
 	}
+	key, err := cfg.Keys.LookupKey(ctx, presented)
 	if errors.Is(err, ErrUnknownKey) || err == nil && !key.Expires.IsZero() && !time.Now().Before(key.Expires) {
 		return Key{}, unauthorized("invalid_key", "The API key is unknown or has expired.").Because(ErrUnknownKey)
 	}
@@ -199,7 +199,7 @@ func (cfg *DataConfig) user(ctx context.Context, token string, key Key) (identit
 	case user.Project != key.Project:
 		return identity.Caller{}, badToken(errors.New("the token belongs to another project than the key"))
 	case !isName(user.ID):
-		return identity.Caller{}, badToken(errors.New("the token has no usable subject"))
+		return identity.Caller{}, badSubject()
 	}
 	user.Kind, user.KeyID, user.Role = identity.KindUser, key.ID, cmp.Or(user.Role, identity.RoleAuthenticated)
 	if key.Role != identity.RoleAnon {

@@ -147,6 +147,9 @@ func (j *jwks) fetch(ctx context.Context) error {
 		return fmt.Errorf("fetch JWKS: status %d", resp.StatusCode)
 	}
 	document, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, jwksMaxSize))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return errors.New("fetch JWKS: the document is over the limit of 1 MiB")
+	}
 	if err != nil {
 		return fmt.Errorf("fetch JWKS: %w", err)
 	}

@@ -98,7 +98,7 @@ func (cfg *ManagementConfig) caller(rec *record.Record, r *http.Request) (identi
 		return identity.Caller{}, tokenProblem(err)
 	}
 	if !isName(verified.ID) {
-		return identity.Caller{}, badToken(errors.New("the token has no usable subject"))
+		return identity.Caller{}, badSubject()
 	}
 	caller := identity.Caller{Kind: identity.KindConsole, ID: verified.ID, Claims: verified.Claims}
 	if cfg.Rule == Members {
