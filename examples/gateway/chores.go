@@ -68,6 +68,8 @@ func (g *gateway) expire(ctx context.Context) error {
 		g.store.deleteLogs(ctx, `newest < $1`, now.Add(-g.cfg.LogRetention).UnixNano()),
 		g.store.deleteAll(ctx, `DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE at < $1 LIMIT 500)`,
 			now.Add(-g.cfg.AuditRetention).UnixMilli()),
+		g.store.deleteAll(ctx, `DELETE FROM daily_usage WHERE (day, project_id) IN (
+			SELECT day, project_id FROM daily_usage WHERE day < $1 LIMIT 500)`, dayNumber(now.Add(-g.cfg.UsageRetention))),
 		// No gateway goes on trying to store one sheet for a year.
 		g.store.deleteAll(ctx, `DELETE FROM journal_writers WHERE stored_at < $1`, now.AddDate(-1, 0, 0).UnixMilli()),
 	)

@@ -72,6 +72,7 @@ type config struct {
 	ProjectStorageBytes int64         `group:"Projects" default:"107374182400" help:"How much a project may keep under /v1/files/."`
 	LogRetention        time.Duration `group:"Projects" default:"168h" help:"How long projects' logs are kept."`
 	AuditRetention      time.Duration `group:"Projects" default:"17520h" help:"How long the audit trail is kept."`
+	UsageRetention      time.Duration `group:"Projects" default:"87600h" help:"How long each day's usage is kept, also that of deleted projects."`
 
 	DrainDelay   time.Duration  `group:"Stopping" default:"5s" help:"After SIGTERM, how long /ready fails while requests are still taken. Ctrl-C skips it."`
 	DrainTimeout *time.Duration `group:"Stopping" placeholder:"DURATION" help:"How long open requests then have to finish. Default: the longest budget."`

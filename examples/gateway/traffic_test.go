@@ -183,12 +183,15 @@ func TestLogsHoldNoSecretAndPathsStayText(t *testing.T) {
 	}
 }
 
-func TestLogsAndEventsEndWithTheirRetention(t *testing.T) {
+func TestLogsEventsAndUsageEndWithTheirRetention(t *testing.T) {
 	t.Parallel()
 	s, j := openStore(t, onPostgres()), newJournal()
-	g := &gateway{store: s, cfg: &config{LogRetention: time.Hour, AuditRetention: 2 * time.Hour}}
+	g := &gateway{store: s, cfg: &config{LogRetention: time.Hour, AuditRetention: 2 * time.Hour, UsageRetention: 3 * day}}
 	full := newSheet(1)
-	a := full.account("p", 0)
+	a := full.account("p", time.Now().Add(-2*day).UnixNano())
+	for i := range 600 {
+		full.account(fmt.Sprint("gone", i), time.Now().Add(-4*day).UnixNano())
+	}
 	for _, ages := range append(slices.Repeat([][]time.Duration{{70 * time.Minute}}, 600), []time.Duration{61 * time.Minute, 50 * time.Minute}) {
 		batch := logBatch{oldest: time.Now().Add(-ages[0]).UnixNano()}
 		for _, age := range ages {
