@@ -89,6 +89,8 @@ func TestForwardedSchemeAndHost(t *testing.T) {
 		{proxy, "HTTPS", "api.example.com:8443", "https://api.example.com:8443"},
 		{proxy, "http, https", "invented.example, api.example.com", "https://api.example.com"},
 		{proxy, "javascript", "a@b/c", "http://gateway.test"},
+		{proxy, "", strings.Repeat("a", 260), "http://" + strings.Repeat("a", 260)},
+		{proxy, "", strings.Repeat("a", 261), "http://gateway.test"},
 		{stranger, "https", "api.example.com", "http://gateway.test"},
 	} {
 		assert.Equal(t, tc.want, client{ip: tc.peer}.get(t, h, "X-Forwarded-Proto", tc.scheme, "X-Forwarded-Host", tc.host).Body)

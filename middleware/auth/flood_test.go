@@ -67,3 +67,17 @@ func BenchmarkMillionUnknownKeys(b *testing.B) {
 		require.Less(b, heap, int64(bound))
 	}
 }
+
+func TestKnownKeysAreBoundedToo(t *testing.T) {
+	const maxKeys, keys = 100, 1000
+	var loads atomic.Int64
+	cache := auth.NewKeyCache(auth.KeyStoreFunc(func(ctx context.Context, presented string) (auth.Key, error) {
+		loads.Add(1)
+		return known(ctx, presented)
+	}), auth.KeyCacheConfig{MaxKeys: maxKeys, TTL: time.Hour})
+	for i := range 2 * keys {
+		_, err := cache.LookupKey(t.Context(), strconv.Itoa(i%keys))
+		require.NoError(t, err)
+	}
+	require.GreaterOrEqual(t, loads.Load(), int64(2*keys-maxKeys))
+}
