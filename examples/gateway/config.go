@@ -12,7 +12,7 @@ import (
 
 // config is every flag. Each is also a variable: --data-addr is GATEWAY_DATA_ADDR.
 type config struct {
-	Demo           bool   `help:"Start sample backends, create a demo project, and print curl lines to try."`
+	Demo           bool   `help:"Start sample backends, create a demo project, serve a demo page, and print curl lines to try."`
 	DataAddr       string `default:"127.0.0.1:8080" help:"Where the data plane listens."`
 	ManagementAddr string `default:"127.0.0.1:8081" help:"Where the management plane listens."`
 	StateDir       string `default:"gateway-state" help:"Folder for the database, the stored files and the generated secrets."`

@@ -28,47 +28,58 @@ const demoGuide = `Biplane demo
 Data plane        {{.Data}}
 Management plane  {{.Management}}
 Project           {{.Project}}
-Anon key          {{.Keys.Anon}}
-Service role key  {{.Keys.ServiceRole}}
+Anon key          {{.AnonKey}}
+Service role key  {{.ServiceKey}}
 User token        {{or .User "(from your provider)"}}
 Console token     {{or .Console "(from your provider)"}}
 
 # An anonymous call, over NATS
-curl -sS {{.Data}}/v1/functions/hello -H 'apikey: {{.Keys.Anon}}'
+curl -sS {{.Data}}/v1/functions/hello -H 'apikey: {{.AnonKey}}'
 {{if .User}}
 # A signed-in call, over NATS
-curl -sS {{.Data}}/v1/auth/user -H 'apikey: {{.Keys.Anon}}' -H 'Authorization: Bearer {{.User}}'
+curl -sS {{.Data}}/v1/auth/user -H 'apikey: {{.AnonKey}}' -H 'Authorization: Bearer {{.User}}'
 {{end}}
 # A PostgREST-style call, over HTTP
-curl -sS '{{.Data}}/v1/db/todos?select=id,title&done=eq.false' -H 'apikey: {{.Keys.Anon}}'
+curl -sS '{{.Data}}/v1/db/todos?select=id,title&done=eq.false' -H 'apikey: {{.AnonKey}}'
 
 # A streamed upload, and its download
-curl -sS -X PUT {{.Data}}/v1/storage/hello.txt -H 'apikey: {{.Keys.Anon}}' -H 'Transfer-Encoding: chunked' --data-binary 'Hello from Biplane'
-curl -sS -w '\n' {{.Data}}/v1/storage/hello.txt -H 'apikey: {{.Keys.Anon}}'
+curl -sS -X PUT {{.Data}}/v1/storage/hello.txt -H 'apikey: {{.AnonKey}}' -H 'Transfer-Encoding: chunked' --data-binary 'Hello from Biplane'
+curl -sS -w '\n' {{.Data}}/v1/storage/hello.txt -H 'apikey: {{.AnonKey}}'
 
 # A file that is hashed, checked and stored durably, and its download
-curl -sS '{{.Data}}/v1/files/documents/objects?filename=notes.txt' -H 'apikey: {{.Keys.ServiceRole}}' --data-binary 'Notes from Biplane'
-curl -sS -w '\n' {{.Data}}/v1/files/documents/objects/$(curl -sS '{{.Data}}/v1/files/documents/objects?limit=1' -H 'apikey: {{.Keys.ServiceRole}}' | cut -d '"' -f 6) -H 'apikey: {{.Keys.ServiceRole}}'
+curl -sS '{{.Data}}/v1/files/documents/objects?filename=notes.txt' -H 'apikey: {{.ServiceKey}}' --data-binary 'Notes from Biplane'
+curl -sS -w '\n' {{.Data}}/v1/files/documents/objects/$(curl -sS '{{.Data}}/v1/files/documents/objects?limit=1' -H 'apikey: {{.ServiceKey}}' | cut -d '"' -f 6) -H 'apikey: {{.ServiceKey}}'
 
 # An SSE stream
-curl -sSN '{{.Data}}/v1/realtime/sse?apikey={{.Keys.Anon}}'
+curl -sSN '{{.Data}}/v1/realtime/sse?apikey={{.AnonKey}}'
 {{if .Console}}
 # A management call
 curl -sS {{.Management}}/v1/projects -H 'Authorization: Bearer {{.Console}}'
 
 # Refused: a console token on the data plane
-curl -sS {{.Data}}/v1/functions/hello -H 'apikey: {{.Keys.Anon}}' -H 'Authorization: Bearer {{.Console}}'
+curl -sS {{.Data}}/v1/functions/hello -H 'apikey: {{.AnonKey}}' -H 'Authorization: Bearer {{.Console}}'
 {{end}}
 # Refused: an API key on the management plane
-curl -sS {{.Management}}/v1/projects -H 'apikey: {{.Keys.ServiceRole}}' -H 'Authorization: Bearer {{.Keys.ServiceRole}}'
+curl -sS {{.Management}}/v1/projects -H 'apikey: {{.ServiceKey}}' -H 'Authorization: Bearer {{.ServiceKey}}'
 
-Paste these into another terminal. Ctrl-C stops the gateway.
+Paste these into another terminal, or watch the gateway work in a browser:
+
+    ==>  {{.Page}}
+
+Ctrl-C stops the gateway.
 `
 
-// startDemo starts the sample backends, readies the demo project, and prints the guide.
+// startDemo starts the sample backends, readies the demo project, serves the page and
+// prints the guide. It adds a console origin, so it comes before the planes are built.
 func (g *gateway) startDemo(ctx context.Context, state stateDir, stdout io.Writer) error {
-	if err := g.startSampleServices(); err != nil {
-		return err
+	services := map[string]*sampleResponder{}
+	for _, name := range natsServices() {
+		service := &sampleResponder{cfg: natsrpc.ResponderConfig{Conn: g.nats, Subject: "svc." + name, Handler: sampleService(name), Logger: g.log}}
+		if err := service.start(); err != nil {
+			return err
+		}
+		g.onClose(service.stop)
+		services[name] = service
 	}
 	storage, err := newSampleStorage(state.path("demo-storage"))
 	if err != nil {
@@ -78,7 +89,7 @@ func (g *gateway) startDemo(ctx context.Context, state stateDir, stdout io.Write
 		if g.backends[name] != nil {
 			continue // A flag names a real one.
 		}
-		address, err := g.startSampleUpstream(h)
+		address, err := g.serveOnLoopback(h)
 		if err != nil {
 			return err
 		}
@@ -86,7 +97,7 @@ func (g *gateway) startDemo(ctx context.Context, state stateDir, stdout io.Write
 			return err
 		}
 	}
-	postgREST, err := g.startSampleUpstream(samplePostgREST())
+	postgREST, err := g.serveOnLoopback(samplePostgREST())
 	if err != nil {
 		return err
 	}
@@ -96,13 +107,21 @@ func (g *gateway) startDemo(ctx context.Context, state stateDir, stdout io.Write
 	}
 	g.cfg.Operators = append(g.cfg.Operators, demoOwner)
 
+	session := demoSession{
+		Data: g.cfg.urlOf(g.cfg.DataAddr), Management: g.cfg.urlOf(g.cfg.ManagementAddr),
+		Org: demoOrg, Project: demoProject, AnonKey: keys.Anon,
+	}
+	// With a JWKS there is no key to sign with, and the demo goes without.
+	session.User, _ = g.cfg.sign(demoUser, demoProject, demoTTL)
+	session.Console, _ = g.cfg.sign(demoOwner, "", demoTTL)
+	page, err := g.startDemoPage(session, services["notifications"])
+	if err != nil {
+		return err
+	}
 	guide := struct {
-		Data, Management, Project, User, Console string
-		Keys                                     projectKeys
-	}{Data: g.cfg.urlOf(g.cfg.DataAddr), Management: g.cfg.urlOf(g.cfg.ManagementAddr), Project: demoProject, Keys: keys}
-	// With a JWKS there is no key to sign with, and the guide goes without.
-	guide.User, _ = g.cfg.sign(demoUser, demoProject, demoTTL)
-	guide.Console, _ = g.cfg.sign(demoOwner, "", demoTTL)
+		demoSession
+		ServiceKey, Page string
+	}{session, keys.ServiceRole, page}
 	return template.Must(template.New("").Parse(demoGuide)).Execute(stdout, guide)
 }
 
@@ -138,23 +157,8 @@ func (g *gateway) seedDemo(ctx context.Context, postgREST string) (keys projectK
 	return keys, err
 }
 
-func (g *gateway) startSampleServices() error {
-	for _, name := range natsServices() {
-		responder, err := natsrpc.NewResponder(natsrpc.ResponderConfig{Conn: g.nats, Subject: "svc." + name, Handler: sampleService(name), Logger: g.log})
-		if err != nil {
-			return err
-		}
-		g.onClose(func() {
-			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-			defer cancel()
-			_ = responder.Shutdown(ctx) // The planes have drained, so nobody waits for an answer.
-		})
-	}
-	return nil
-}
-
-// startSampleUpstream serves h on a free loopback port, and returns its URL.
-func (g *gateway) startSampleUpstream(h http.Handler) (string, error) {
+// serveOnLoopback serves h on a free loopback port, and returns its URL.
+func (g *gateway) serveOnLoopback(h http.Handler) (string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -9,13 +10,43 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coder/websocket"
 
 	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/middleware/problem"
+	"github.com/biplane/biplane/transport/natsrpc"
 )
+
+// sampleResponder is a service on NATS that the page can stop and start again.
+type sampleResponder struct {
+	cfg natsrpc.ResponderConfig
+
+	mu      sync.Mutex
+	running *natsrpc.Responder
+}
+
+func (s *sampleResponder) start() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running == nil {
+		s.running, err = natsrpc.NewResponder(s.cfg)
+	}
+	return err
+}
+
+func (s *sampleResponder) stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = s.running.Shutdown(ctx) // It has stopped either way.
+		s.running = nil
+	}
+}
 
 // sampleService answers each request with what it was told.
 func sampleService(name string) http.Handler {

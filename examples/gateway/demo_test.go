@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/url"
 	"os/exec"
 	"strings"
 	"testing"
@@ -21,6 +22,12 @@ func (p *process) guide() string {
 func (p *process) printed(label string) string {
 	_, rest, _ := strings.Cut(p.guide(), "\n"+label)
 	return strings.Fields(rest)[0]
+}
+
+func (p *process) demoPage() *url.URL {
+	page, err := url.Parse(p.printed("    ==>"))
+	require.NoError(p.t, err)
+	return page
 }
 
 func TestTheDemosCurlLinesWorkAsPasted(t *testing.T) {

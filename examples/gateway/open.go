@@ -51,7 +51,7 @@ func (g *gateway) open(ctx context.Context, state stateDir) error {
 	g.dependOnKeySet("user-jwks", cfg.UserJWKSURL)
 	g.warnIfLeftBehind(state.path("gateway.db"), "--database-url", cfg.DatabaseURL)
 	g.warnIfLeftBehind(state.path("files"), "--s3-url", cfg.S3URL)
-	return g.buildPlanes()
+	return nil
 }
 
 // warnIfLeftBehind is for an operator who expects a flag to bring the embedded store's data along.

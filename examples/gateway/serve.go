@@ -86,6 +86,9 @@ func serve(ctx context.Context, cfg *config, log *slog.Logger, stdout io.Writer)
 			return err
 		}
 	}
+	if err := g.buildPlanes(); err != nil {
+		return err
+	}
 
 	server := plane.Server{
 		Data: g.data, DataListener: data, Management: g.management, ManagementListener: management,

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// tusOptions and tusResult are those of testdata/tus/upload.js.
+// tusOptions and tusResult are those of testdata/node/upload.js.
 type tusOptions map[string]any
 
 type tusResult struct {
@@ -34,10 +34,11 @@ func (r tusResult) is(t *testing.T, outcome, answers string) (id string) {
 	return path.Base(r.URL)
 }
 
-func needTusClient(t *testing.T) {
+// needNode skips the test unless Node and that package are there, and else runs it in parallel.
+func needNode(t *testing.T, npmPackage string) {
 	_, noNode := exec.LookPath("node")
-	if _, err := os.Stat("testdata/tus/node_modules/tus-js-client"); err != nil || noNode != nil {
-		t.Skip("install Node, and run: npm ci --prefix examples/gateway/testdata/tus --ignore-scripts")
+	if _, err := os.Stat("testdata/node/node_modules/" + npmPackage); err != nil || noNode != nil {
+		t.Skip("install Node, and run: npm ci --prefix examples/gateway/testdata/node --ignore-scripts")
 	}
 	t.Parallel()
 }
@@ -58,7 +59,7 @@ func (c fileClient) startTus(content string, given tusOptions) func() tusResult 
 	ctx, cancel := context.WithTimeout(c.t.Context(), 3*patience)
 	c.t.Cleanup(cancel)
 	var stdout, stderr output
-	cmd := exec.CommandContext(ctx, "node", "testdata/tus/upload.js", string(argument))
+	cmd := exec.CommandContext(ctx, "node", "testdata/node/upload.js", string(argument))
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	require.NoError(c.t, cmd.Start())
 	return func() tusResult {
@@ -72,7 +73,7 @@ func (c fileClient) tus(content string, options tusOptions) tusResult {
 }
 
 func TestTusClientUploads(t *testing.T) {
-	needTusClient(t)
+	needNode(t, "tus-js-client")
 	p := start(t)
 	n := p.newTenant("postgres")
 	content := noise(700_000)
@@ -112,7 +113,7 @@ func TestTusClientUploads(t *testing.T) {
 }
 
 func Test002c_TusClientReportsARejectedFile(t *testing.T) {
-	needTusClient(t)
+	needNode(t, "tus-js-client")
 	p := start(t)
 	c := filesAt(t, p.data, "documents", p.newTenant("postgres").user("ann"))
 	const page = "<!DOCTYPE html><p>Hello"
@@ -176,7 +177,7 @@ func startRelay(t *testing.T, p *process, limit int64) *relay {
 }
 
 func Test003e_TusClientResumesAfterACut(t *testing.T) {
-	needTusClient(t)
+	needNode(t, "tus-js-client")
 	p := start(t)
 	r, content := startRelay(t, p, 1_500_000), noise(3_000_000)
 	close(r.cut)
@@ -186,7 +187,7 @@ func Test003e_TusClientResumesAfterACut(t *testing.T) {
 }
 
 func Test003e_TusClientResumesAfterARestart(t *testing.T) {
-	needTusClient(t)
+	needNode(t, "tus-js-client")
 	p := start(t)
 	r, content := startRelay(t, p, 1_500_000), noise(2_000_000)
 	c := filesAt(t, r.origin, "blobs", p.newTenant("postgres").user("ann"))

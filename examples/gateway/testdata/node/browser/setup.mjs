@@ -1,0 +1,48 @@
+import { after } from 'node:test'
+import { chromium } from 'playwright-core'
+
+// The addresses and credentials that browser_test.go gives.
+export const given = JSON.parse(process.argv[2])
+
+export const asUser = { apikey: given.anonKey, Authorization: `Bearer ${given.userToken}` }
+
+const browser = await chromium.launch({
+  executablePath: given.chromium,
+  // Under an ASCII locale, Chromium cannot name a download in anything else.
+  env: { ...process.env, LC_ALL: 'C.UTF-8' },
+  args: [
+    '--disable-gpu', '--disable-quic', '--no-first-run', '--disable-background-networking', '--disable-component-update',
+    '--disable-sync', '--no-proxy-server',
+    // No name resolves but one, which stands for a site that has pointed its name at this machine.
+    '--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
+  ],
+})
+after(() => browser.close())
+
+const context = await browser.newContext()
+context.setDefaultTimeout(60_000)
+
+// Opens a tab for the length of a test. Its console's messages and uncaught errors gather in `messages`.
+export async function open(t, url) {
+  const page = await context.newPage()
+  t.after(() => page.close())
+  const messages = []
+  page.on('console', (message) => messages.push(message.text()))
+  page.on('pageerror', (error) => messages.push(`uncaught: ${error.message}`))
+  const response = await page.goto(url)
+  return { page, messages, response }
+}
+
+// Fetches from within a page. An answer that the browser hides is { blocked: true }.
+export function fetchIn(page, url, options) {
+  return page.evaluate(([url, options]) => fetch(url, options).then(
+    async (response) => ({ status: response.status, headers: Object.fromEntries(response.headers), text: await response.text() }),
+    () => ({ blocked: true }),
+  ), [url, options])
+}
+
+// Returns the name and bytes of the download that an action starts.
+export async function downloadOf(page, action) {
+  const [download] = await Promise.all([page.waitForEvent('download'), action()])
+  return { name: download.suggestedFilename(), bytes: Buffer.concat(await (await download.createReadStream()).toArray()) }
+}
