@@ -41,8 +41,8 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	server := http.Server{Addr: *addr, Handler: data, ReadHeaderTimeout: 10 * time.Second}
-	log.Fatal(server.ListenAndServe())
+	server := plane.Server{Data: data, DataAddr: *addr} // With no console, there is no management plane.
+	log.Fatal(server.Serve(context.Background()))
 }
 
 func newGateway(providerURL string, logger *slog.Logger) (*plane.Plane, error) {

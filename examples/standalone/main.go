@@ -51,10 +51,8 @@ func newApp(breakers *breaker.Registry) (http.Handler, error) {
 func price(breakers *breaker.Registry, supplier string, ask func() (int, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		probe, err := breakers.Probe(supplier)
-		if open, ok := errors.AsType[*breaker.OpenError](err); ok {
-			refusal := problem.New(http.StatusServiceUnavailable, "circuit_open", "The supplier keeps failing.")
-			refusal.RetryAfter = open.RetryAfter
-			problem.Write(w, r, refusal)
+		if err != nil {
+			problem.Write(w, r, err) // 503 circuit_open, with Retry-After.
 			return
 		}
 		defer probe.Release() // Only the first verdict counts, so this covers a panic.

@@ -79,9 +79,7 @@ func newApp(files *filexfer.Service, logger *slog.Logger) http.Handler {
 func withCaller(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user := signedIn(r); user != "" {
-			info := identity.From(r.Context())
-			info.Caller = identity.Caller{ID: user}
-			r = r.WithContext(identity.Set(r.Context(), info))
+			r = r.WithContext(identity.Set(r.Context(), identity.Info{Caller: identity.Caller{ID: user}}))
 		}
 		next.ServeHTTP(w, r)
 	})
