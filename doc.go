@@ -10,10 +10,11 @@
 //   - middleware/auth: API keys, JWTs and roles
 //   - middleware/identity, middleware/problem: who calls; the error body
 //   - middleware/prom, middleware/tracing: Prometheus and OpenTelemetry
-//   - ratelimit: limits by address and by actor
+//   - ratelimit, ratelimit/redislimit: limits by address and by actor, local or shared
 //   - breaker: a circuit breaker for each target
 //   - transport, transport/natsrpc: proxies that never deliver a request twice
 //   - filexfer: resumable uploads, content checks, downloads and links
+//   - filexfer/sqlstore, s3store, clamd, storetest: its stores, a scanner, and a suite for stores
 //
 // The program in examples/gateway uses all of them, and is meant to be forked.
 package biplane

@@ -7,9 +7,11 @@ import (
 	"net/http/httptest"
 	"time"
 
+	"github.com/biplane/biplane/middleware"
 	"github.com/biplane/biplane/middleware/auth"
 	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/plane"
+	"github.com/biplane/biplane/ratelimit"
 )
 
 func ExampleNewData() {
@@ -41,6 +43,32 @@ func ExampleNewData() {
 	// 401
 	// hello, anon of shop
 	// 200
+}
+
+// One group on both planes, with its own access on each, and a limit of its own.
+func ExampleGroup() {
+	export := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "a report") })
+	hourly, err := ratelimit.NewActorLimiter(ratelimit.ActorConfig{Name: "export", Quota: ratelimit.Quota{Rate: 1.0 / 3600, Burst: 3}})
+	if err != nil {
+		panic(err)
+	}
+	exports := plane.Group{
+		Routes:      plane.Routes{"GET /v1/export": export},
+		Kind:        middleware.Stream,
+		Timeout:     time.Minute,
+		Data:        plane.DataAccess{Guards: plane.Guards{Roles: []string{identity.RoleService}}},
+		Management:  plane.ManagementAccess{Guards: plane.Guards{Roles: []string{"owner", "admin"}}},
+		ActorLimits: []*ratelimit.ActorLimiter{hourly},
+	}
+
+	noKeys := auth.KeyStoreFunc(func(context.Context, string) (auth.Key, error) { return auth.Key{}, auth.ErrUnknownKey })
+	data, err := plane.NewData(plane.DataConfig{Keys: noKeys, Users: auth.NoUsers{}, Groups: []plane.Group{exports}})
+	if err != nil {
+		panic(err)
+	}
+	policy := data.Describe().Routes[0]
+	fmt.Println(policy.Pattern, policy.Access, policy.Roles, policy.Limits)
+	// Output: GET /v1/export key [service_role] [ip actor export]
 }
 
 // Every fault is reported at once.

@@ -52,7 +52,7 @@ func TestRepliesBesideReverseProxy(t *testing.T) {
 		{
 			name:  "hop-by-hop fields in a long list",
 			reply: ok + "Connection: " + strings.Repeat("a,", 50_000) + "TEST-A\nTest-A: 1\nTest-B: 2\nContent-Length: 0\n\n",
-			want: outcome{Status: 200, Fields: "B=2"},
+			want:  outcome{Status: 200, Fields: "B=2"},
 		},
 		{
 			name: "hop-by-hop fields", reply: ok + "Connection: keep-alive, test-a\nTest-A: 1\nTest-B: 2\nContent-Length: 0\n\n",

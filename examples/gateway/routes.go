@@ -119,7 +119,7 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 		},
 		Timeout: timeout, MaxBody: maxJSONBody, Management: admins,
 	}, {
-		Routes: plane.Routes{"/v1/control/": to("control")},
+		Routes:  plane.Routes{"/v1/control/": to("control")},
 		Timeout: timeout, Management: admins,
 	}, {
 		Routes: plane.Routes{
@@ -139,7 +139,7 @@ func (g *gateway) routes() (both, dataOnly, managementOnly []plane.Group) {
 		},
 		Timeout: timeout, MaxBody: maxJSONBody, Management: signedIn, Middleware: []plane.Middleware{g.operatorsOnly},
 	}, {
-		Routes: plane.Routes{"/v1/provisioner/": to("provisioner")},
+		Routes:  plane.Routes{"/v1/provisioner/": to("provisioner")},
 		Timeout: timeout, Management: signedIn, Middleware: []plane.Middleware{g.operatorsOnly},
 	}}
 	return both, dataOnly, managementOnly

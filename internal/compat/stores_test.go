@@ -184,7 +184,9 @@ func (s fleet) restore(dir string) {
 	}
 }
 
-func (s fleet) query(statement string) []string { return queryColumn(s.t, "pgx", s.database, statement) }
+func (s fleet) query(statement string) []string {
+	return queryColumn(s.t, "pgx", s.database, statement)
+}
 
 func (s fleet) schema() []string {
 	return s.query(`SELECT line FROM (

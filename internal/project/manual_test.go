@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"path/filepath"
@@ -25,14 +26,47 @@ func TestTheManualsProgramsCompile(t *testing.T) {
 	}
 }
 
-func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^):# ]+)[)#]`)
-	for page, text := range sources(t, ".md") {
-		for _, match := range link.FindAllStringSubmatch(text, -1) {
-			_, err := os.Stat(filepath.Join(root, path.Dir(page), match[1]))
-			assert.NoError(t, err, page)
+// A fragment cannot be compiled alone, so it must be part of an example that tests run.
+func TestTheManualsFragmentsAreFromExamples(t *testing.T) {
+	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
+	var examples strings.Builder
+	for file, text := range sources(t, ".go") {
+		if strings.Contains(file, "example") {
+			examples.WriteString(words(text))
 		}
 	}
+	found := 0
+	for page, text := range sources(t, ".md") {
+		for _, match := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			if !strings.HasPrefix(match[1], "package main\n") {
+				found++
+				assert.True(t, strings.Contains(examples.String(), words(match[1])), "in %s:\n%s", page, match[1])
+			}
+		}
+	}
+	assert.Positive(t, found)
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	link, pages := regexp.MustCompile(`\]\(([^):# ]*)(?:#([^)]+))?\)`), sources(t, ".md")
+	for page, text := range pages {
+		for _, match := range link.FindAllStringSubmatch(text, -1) {
+			target := path.Join(path.Dir(page), cmp.Or(match[1], path.Base(page)))
+			_, err := os.Stat(filepath.Join(root, target))
+			assert.NoError(t, err, page)
+			if match[2] != "" {
+				assert.Contains(t, anchorsOf(pages[target]), match[2], "%s links to %s", page, target)
+			}
+		}
+	}
+}
+
+func anchorsOf(page string) (anchors []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		plain := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(plain, " ", "-"))
+	}
+	return anchors
 }
 
 func TestEveryErrorCodeIsInTheManual(t *testing.T) {

@@ -65,10 +65,13 @@ func NewUserJWT(cfg JWTConfig) (*UserJWT, error) {
 // VerifyUser implements [UserVerifier].
 func (u *UserJWT) VerifyUser(ctx context.Context, token, project string) (identity.Caller, error) {
 	caller, err := u.verifier.verify(ctx, token)
-	if err == nil && caller.Project != project {
-		return identity.Caller{}, errors.New("the token belongs to another project than the key")
+	switch {
+	case err != nil || caller.Project == project:
+		return caller, err
+	case caller.Project == "":
+		return identity.Caller{}, errors.New("the token names no project: give it the claim project_id, or set JWTConfig.Caller")
 	}
-	return caller, err
+	return identity.Caller{}, errors.New("the token belongs to another project than the key")
 }
 
 // ConsoleJWT is the built-in [ConsoleVerifier]. It caches as [UserJWT] does.

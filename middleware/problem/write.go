@@ -32,8 +32,8 @@ func Internal(cause error) *Problem {
 	}
 }
 
-// Unavailable returns the problem for a store or other dependency that failed. It
-// asks the client to try again, where a 401 or 404 would make it give up.
+// Unavailable returns the problem for a store that failed. It asks the client to try
+// again, where a 401 or 404 would make it give up.
 func Unavailable(cause error) *Problem {
 	return &Problem{
 		Status: http.StatusServiceUnavailable, Code: "store_unavailable", RetryAfter: time.Second,
