@@ -25,7 +25,7 @@ func TestWorkPastTheBacklogIsDropped(t *testing.T) {
 			conn, err := nats.Connect(s.ClientURL(), nats.Timeout(time.Minute), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 			require.NoError(t, err)
 			defer conn.Close()
-			responder, err := Serve(ResponderConfig{Conn: conn, Subject: "svc.test", Workers: 1, Handler: http.NotFoundHandler()})
+			responder, err := NewResponder(ResponderConfig{Conn: conn, Subject: "svc.test", Workers: 1, Handler: http.NotFoundHandler()})
 			require.NoError(t, err)
 
 			responder.slots <- struct{}{} // Its one worker is busy.
