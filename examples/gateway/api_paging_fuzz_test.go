@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/biplane/biplane/internal/testkit"
 	"github.com/biplane/biplane/middleware/problem"
 )
 
@@ -50,6 +49,7 @@ func FuzzPageCursor(f *testing.F) {
 			}
 			return err
 		}
+		bend := func(s string) string { return s[:min(int(at), len(s))] + text + s[min(int(at)+int(n), len(s)):] }
 		refused := func(err error) {
 			var refusal *problem.Problem
 			require.ErrorAs(t, err, &refusal)
@@ -62,10 +62,10 @@ func FuzzPageCursor(f *testing.F) {
 		require.Equal(t, []string{place}, page.After)
 
 		refused(follow(stranger, path, issued))
-		if other := testkit.Splice(path, at, n, text); other != path {
+		if other := bend(path); other != path {
 			refused(follow(first, other, issued))
 		}
-		if bent := strings.TrimSpace(testkit.Splice(issued, at, n, text)); bent != issued && bent != "" {
+		if bent := strings.TrimSpace(bend(issued)); bent != issued && bent != "" {
 			refused(follow(first, path, bent))
 		}
 	})
