@@ -80,7 +80,7 @@ func (l *ActorLimiter) Wrap(next http.Handler) http.Handler {
 		own := seat{plane: rec.Route.Plane, project: caller.Project}
 		key := Key{Project: caller.Project, Kind: caller.Kind, Actor: caller.ID}
 		if caller.Kind == identity.KindVisitor || caller.Kind == identity.KindKey && caller.Role == identity.RoleAnon {
-			if own.visitor = subscriber(rec.ClientIP); caller.Kind == identity.KindVisitor || plan.Project != (Quota{}) {
+			if own.visitor = rec.Subscriber(); caller.Kind == identity.KindVisitor || plan.Project != (Quota{}) {
 				key.Addr = own.visitor
 			}
 		}

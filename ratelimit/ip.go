@@ -39,7 +39,7 @@ func (l *IPLimiter) Name() string { return l.limit.name }
 // Wrap is the middleware. A refusal is 429 with Retry-After and RateLimit headers.
 func (l *IPLimiter) Wrap(next http.Handler) http.Handler {
 	return record.Stage(func(rec *record.Record, w http.ResponseWriter, r *http.Request) {
-		if l.limit.admit(Key{Addr: subscriber(rec.ClientIP)}, rec, w, r) {
+		if l.limit.admit(Key{Addr: rec.Subscriber()}, rec, w, r) {
 			next.ServeHTTP(w, r)
 		}
 	})

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"net/netip"
 	"time"
 
 	"github.com/biplane/biplane/internal/httptext"
@@ -57,15 +56,3 @@ func (l *limit) admit(key Key, rec *record.Record, w http.ResponseWriter, r *htt
 }
 
 func seconds(d time.Duration) int64 { return max(1, int64(math.Ceil(d.Seconds()))) }
-
-// subscriber returns what one subscriber controls: an IPv4 address, or an IPv6 /64.
-func subscriber(addr netip.Addr) netip.Addr {
-	if addr = addr.Unmap(); !addr.Is6() {
-		return addr
-	}
-	// Behind a translator (RFC 6052) every IPv4 client is in the one network 64:ff9b::/96.
-	if bytes := addr.As16(); [12]byte(bytes[:12]) == [12]byte{0x00, 0x64, 0xff, 0x9b} {
-		return netip.AddrFrom4([4]byte(bytes[12:]))
-	}
-	return netip.PrefixFrom(addr, 64).Masked().Addr()
-}

@@ -22,19 +22,18 @@ const (
 type arrivals struct {
 	mu       sync.Mutex
 	total    int64
-	byClient map[netip.Prefix]int64
+	byClient map[netip.Addr]int64
 }
 
 // arrival is one body. Close takes it out of the count.
 type arrival struct {
 	io.Reader
 	all           *arrivals
-	client        netip.Prefix
+	client        netip.Addr
 	read, counted int64
 }
 
-func (a *arrivals) count(body io.Reader, from netip.Addr) *arrival {
-	client, _ := from.Prefix(min(from.BitLen(), 64)) // The length fits the address.
+func (a *arrivals) count(body io.Reader, client netip.Addr) *arrival {
 	return &arrival{Reader: body, all: a, client: client}
 }
 
@@ -61,7 +60,7 @@ func (b *arrival) Close() error {
 }
 
 // add reports whether there was room.
-func (a *arrivals) add(client netip.Prefix, n int64) bool {
+func (a *arrivals) add(client netip.Addr, n int64) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	total, own := a.total+n, a.byClient[client]+n
@@ -69,7 +68,7 @@ func (a *arrivals) add(client netip.Prefix, n int64) bool {
 		return false
 	}
 	if a.byClient == nil {
-		a.byClient = map[netip.Prefix]int64{}
+		a.byClient = map[netip.Addr]int64{}
 	}
 	if a.total, a.byClient[client] = total, own; own == 0 {
 		delete(a.byClient, client)

@@ -44,8 +44,8 @@ func TestBodiesThatAreArrivingAreBounded(t *testing.T) {
 			content := make([]byte, c.size)
 			declared, undeclared := bytes.NewReader(content), io.MultiReader(bytes.NewReader(content))
 			for _, body := range []io.Reader{declared, undeclared} {
-				proxy, sink, network := NewProxy(ProxyConfig{}), &wholeSink{}, netip.MustParsePrefix("2001:db8::/64")
-				proxy.arrivals.total, proxy.arrivals.byClient = c.total, map[netip.Prefix]int64{network: c.ofHog}
+				proxy, sink, network := NewProxy(ProxyConfig{}), &wholeSink{}, netip.MustParseAddr("2001:db8::")
+				proxy.arrivals.total, proxy.arrivals.byClient = c.total, map[netip.Addr]int64{network: c.ofHog}
 				w, r := httptest.NewRecorder(), httptest.NewRequest("POST", "/", body)
 				r.RemoteAddr = c.from
 				proxy.To(&Target{Name: "sink", URL: &url.URL{}, Transport: sink}).ServeHTTP(w, r)
@@ -53,7 +53,7 @@ func TestBodiesThatAreArrivingAreBounded(t *testing.T) {
 				assert.Equal(t, c.status, w.Code)
 				assert.Equal(t, c.status == 200, sink.delivered == 1)
 				assert.Equal(t, c.total, proxy.arrivals.total)
-				assert.Equal(t, map[netip.Prefix]int64{network: c.ofHog}, proxy.arrivals.byClient)
+				assert.Equal(t, map[netip.Addr]int64{network: c.ofHog}, proxy.arrivals.byClient)
 			}
 		})
 	}

@@ -77,7 +77,7 @@ func (c *call) bufferBody(limit int64) error {
 	body.Grow(int(min(max(c.in.ContentLength, 0), maxPrealloc)) + bytes.MinRead)
 	from := http.MaxBytesReader(nil, c.in.Body, limit)
 	if c.in.ContentLength < 0 || c.in.ContentLength > maxPrealloc {
-		from = c.arrivals.count(from, c.rec.ClientIP)
+		from = c.arrivals.count(from, c.rec.Subscriber())
 		defer from.Close()
 	}
 	if _, err := body.ReadFrom(from); err != nil {
