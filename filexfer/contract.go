@@ -90,7 +90,7 @@ func (c Contract) checked() (*Contract, error) {
 	c.Types, c.Checks, c.RequiredMetadata = slices.Clone(c.Types), slices.Clone(c.Checks), slices.Clone(c.RequiredMetadata)
 	c.NoScanReason = strings.TrimSpace(c.NoScanReason)
 
-	refuseIf(!className.MatchString(c.Class), "the name must be lower-case letters, digits, - and _")
+	refuseIf(!className.MatchString(c.Class), "the name must be 1 to 63 lower-case letters, digits, - and _")
 	refuseIf(c.Opaque == (len(c.Types) > 0), "list its Types, or declare it Opaque")
 	for i, typed := range c.Types {
 		c.Types[i], _, _ = mime.ParseMediaType(typed)

@@ -49,6 +49,7 @@ func Test001a_AClassCannotBeBuiltWithoutItsTerms(t *testing.T) {
 		{`"author"`, func(c *contract) { c.RequiredMetadata = []string{"author"} }},
 		{"the name", func(c *contract) { c.Class = "" }},
 		{"the name", func(c *contract) { c.Class = "a/{b}" }},
+		{"63", func(c *contract) { c.Class = strings.Repeat("a", 64) }},
 	}.run(t)
 }
 

@@ -77,6 +77,9 @@ func (rt *router) resolve(r *http.Request) (*route, http.Handler) {
 		return rt.unrouted, noRoute(h, r)
 	}
 	if rt.spellings.misleads(r, original, matched) {
+		if _, short := urlpath.PartlyLoose(original); !short {
+			return rt.unrouted, badPath("A path with semicolons, backslashes or spaces can be too long to check once it is over 4 KiB. This one is.")
+		}
 		return rt.unrouted, badPath("This spelling of the path could be taken for another route's.")
 	}
 	if matched.wildcards == nil && r.Pattern == "" {

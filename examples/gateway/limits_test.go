@@ -27,7 +27,7 @@ const (
 	endless = math.MaxInt
 	// mostOfAHeader is as far as a field can go before the whole header is refused.
 	mostOfAHeader = 40_000
-	// memoryCap leaves room for the race detector. Without it the peak is about a tenth.
+	// memoryCap leaves room for the race detector. Without it the peak is under a tenth.
 	memoryCap = 1 << 30
 )
 
@@ -98,6 +98,10 @@ func requestLimits(p *process, n tenant, maxFile int) map[string]limitCase {
 		"token": {5900, []int{6100, mostOfAHeader}, with(func(text string) headers {
 			return n.anon().and(bearer(signWith(sharedSecret, jwt.MapClaims{"sub": "ann", "project_id": n.project, "pad": text}))...)
 		}), 401, "invalid_token", "8 KiB"},
+		"odd path": {4 << 10, []int{4<<10 + 1, mostOfAHeader}, func(t *testing.T, size int) answer {
+			const start, decoded = "/v1/storage/a%2F;%5C%20", `/v1/storage/a/;\ `
+			return get(t, p.data+start+strings.Repeat("x", size-len(decoded)), n.anon())
+		}, 400, "bad_path", "4 KiB"},
 		"subject":         {256, []int{257, 5000}, with(n.user), 401, "invalid_token", "256 bytes"},
 		"declared body":   {1 << 20, []int{1<<20 + 1, endless}, body("/v1/realtime/a", true), 413, "body_too_large", "1048576 bytes"},
 		"undeclared body": {1 << 20, []int{1<<20 + 1, endless}, body("/v1/realtime/a", false), 413, "body_too_large", "1048576 bytes"},
