@@ -1,6 +1,7 @@
 package filexfer_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
