@@ -1,6 +1,7 @@
 package transport_test
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -18,27 +19,30 @@ import (
 )
 
 func TestHoweverATargetCannotBeReachedTheNextGetsEveryByteOnce(t *testing.T) {
-	failing := func(err error) func(context.Context) (net.Conn, error) {
-		return func(context.Context) (net.Conn, error) { return nil, &net.OpError{Op: "dial", Err: err} }
+	type dialFunc = func(ctx context.Context) (net.Conn, error)
+	// With no error, it waits in silence.
+	failing := func(err error) dialFunc {
+		return func(ctx context.Context) (net.Conn, error) {
+			if err == nil {
+				<-ctx.Done()
+			}
+			return nil, &net.OpError{Op: "dial", Err: cmp.Or(err, ctx.Err())}
+		}
 	}
-	for name, dial := range map[string]func(context.Context) (net.Conn, error){
-		"refused":      failing(syscall.ECONNREFUSED),
-		"no route":     failing(syscall.EHOSTUNREACH),
-		"no such name": failing(&net.DNSError{IsNotFound: true}),
-		"silent": func(ctx context.Context) (net.Conn, error) {
-			<-ctx.Done()
-			return nil, ctx.Err()
-		},
-		"closed in the TLS handshake": func(context.Context) (net.Conn, error) {
+	closingAfter := func(bytes int64) dialFunc {
+		return func(ctx context.Context) (net.Conn, error) {
 			ours, theirs := net.Pipe()
-			go func() { _, _ = io.CopyN(io.Discard, theirs, 1); _ = theirs.Close() }()
-			return ours, nil
-		},
-		"silent in the TLS handshake": func(context.Context) (net.Conn, error) {
-			ours, theirs := net.Pipe()
-			go func() { _, _ = io.Copy(io.Discard, theirs) }()
-			return ours, nil
-		},
+			go func() { _, _ = io.CopyN(io.Discard, theirs, bytes); _ = theirs.Close() }()
+			return ours, ctx.Err()
+		}
+	}
+	for name, dial := range map[string]dialFunc{
+		"refused":                     failing(syscall.ECONNREFUSED),
+		"no route":                    failing(syscall.EHOSTUNREACH),
+		"no such name":                failing(&net.DNSError{IsNotFound: true}),
+		"silent":                      failing(nil),
+		"closed in the TLS handshake": closingAfter(1),
+		"silent in the TLS handshake": closingAfter(1 << 20),
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
