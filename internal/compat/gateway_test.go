@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -43,9 +44,11 @@ func start(t *testing.T, program string, f *facts, flags ...string) *gateway {
 		"AWS_ACCESS_KEY_ID=" + servers.S3Key, "AWS_SECRET_ACCESS_KEY=" + servers.S3Secret, "AWS_EC2_METADATA_DISABLED=true",
 		program, "--data-addr=127.0.0.1:0", "--management-addr=127.0.0.1:0", "--nats-addr=127.0.0.1:0",
 		"--log-format=json", "--drain-delay=0s", "--operators=operator-1", "--trusted-proxies=127.0.0.1",
-		// The longest that there are: 50 years.
-		"--log-retention=438000h", "--audit-retention=438000h",
 	}, flags...)}
+	// Each retention is the longest that there is, 50 years, or a fixture would fade.
+	for _, name := range regexp.MustCompile(`(?m)^(--[\w-]+-retention) defaults`).FindAllStringSubmatch(readFile(t, "testdata/interface/flags.txt"), -1) {
+		g.process.Args = append(g.process.Args, name[1]+"=438000h")
+	}
 	g.process.Ready = func() error {
 		for line := range strings.Lines(readFile(t, g.process.Log)) {
 			if json.Unmarshal([]byte(line), &g.addr) == nil && g.addr.Msg == "listening" {
