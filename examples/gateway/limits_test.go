@@ -255,7 +255,7 @@ func push(t *testing.T, method, url string, body io.Reader, length int, h header
 // everythingStored lists what clients can change in the database, and the files' bytes.
 func (p *process) everythingStored(t *testing.T) []string {
 	db := p.database()
-	defer db.Close()
+	defer db.Close() //nolint:errcheck // It was only read.
 	var records, bytes int64
 	require.NoError(t, db.QueryRow(`SELECT COUNT(*), (SELECT COALESCE(SUM(reserved), 0) FROM filexfer_totals) FROM filexfer_records`).Scan(&records, &bytes))
 	all := append(stored(t, db), fmt.Sprint(records, " records of ", bytes, " bytes"))
