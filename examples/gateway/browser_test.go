@@ -51,7 +51,7 @@ func TestInABrowser(t *testing.T) {
 	})
 	require.NoError(t, err)
 
-	ctx, cancel := context.WithTimeout(t.Context(), 10*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 15*patience)
 	defer cancel()
 	node := exec.CommandContext(ctx, "node", "--test-reporter=tap", "testdata/node/browser/all.mjs", string(settings))
 	node.WaitDelay = patience

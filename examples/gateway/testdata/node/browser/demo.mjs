@@ -110,6 +110,7 @@ describe('the demo page', () => {
   })
 
   onThePage('fits a narrow screen, and Tab reaches every control', async ({ page }) => {
+    const usual = page.viewportSize()
     await page.setViewportSize({ width: 320, height: 640 })
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth - document.documentElement.clientWidth), 0)
     const controls = page.locator('button:visible, input:visible, [tabindex]')
@@ -117,6 +118,7 @@ describe('the demo page', () => {
       await page.keyboard.press('Tab')
       assert.ok(await controls.nth(i).evaluate((control) => control.matches(':focus-visible')), `control ${i}`)
     }
+    await page.setViewportSize(usual)
   })
 
   it('is held to its CSP', async (t) => {

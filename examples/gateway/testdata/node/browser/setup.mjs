@@ -19,13 +19,20 @@ const browser = await chromium.launch({
 })
 after(() => browser.close())
 
-const context = await browser.newContext()
+const context = await browser.newContext({ viewport: { width: 800, height: 600 } })
 context.setDefaultTimeout(60_000)
 
-// Opens a tab for the length of a test. Its console's messages and uncaught errors gather in `messages`.
+// A new tab is a new process, which costs more than most tests do.
+const spareTabs = []
+
+// Lends a tab for the length of a test. Its console's messages and uncaught errors gather in `messages`.
 export async function open(t, url) {
-  const page = await context.newPage()
-  t.after(() => page.close())
+  const page = spareTabs.pop() ?? await context.newPage()
+  t.after(async () => {
+    page.removeAllListeners('console').removeAllListeners('pageerror')
+    await page.goto(given.foreignSite)
+    spareTabs.push(page)
+  })
   const messages = []
   page.on('console', (message) => messages.push(message.text()))
   page.on('pageerror', (error) => messages.push(`uncaught: ${error.message}`))
