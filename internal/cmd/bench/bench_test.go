@@ -3,10 +3,16 @@
 package main
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/biplane/biplane/internal/servers"
 )
 
 func TestATurnWithAnyFailureIsVoid(t *testing.T) {
@@ -37,4 +43,23 @@ func TestAMissingPeerIsReportedWithHowToInstallIt(t *testing.T) {
 	require.ErrorContains(t, err, "wrk is missing: apt-get install wrk")
 	require.ErrorContains(t, err, "caddy is missing: micromamba")
 	assert.NotContains(t, err.Error(), "tusd")
+}
+
+func TestADroppedLogEntryVoidsAnyComparison(t *testing.T) {
+	for dropped := range 2 {
+		metrics := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, "\nbiplane_tenant_logs_dropped_total %d\n", dropped)
+		}))
+		t.Cleanup(metrics.Close)
+		g := &gateway{Process: new(servers.Process), management: metrics.URL}
+		l := &lab{ctx: t.Context(), gateways: map[*servers.Process]*gateway{g.Process: g}}
+		_, err := l.takeTurns(-1, &subject{process: new(servers.Process)}, &subject{process: g.Process}) // Not even a warm-up.
+		assert.Equal(t, dropped > 0, err != nil, err)
+	}
+}
+
+func TestTheUsersOwnSettingsDoNotReachTheSubject(t *testing.T) {
+	t.Setenv("GATEWAY_DATABASE_URL", "postgres://db.test/production")
+	forgetGatewaySettings()
+	assert.Empty(t, os.Getenv("GATEWAY_DATABASE_URL"))
 }

@@ -61,6 +61,7 @@ func (l *lab) startGateway(program string, flags ...string) (*gateway, error) {
 		return nil, err
 	}
 	g := &gateway{Process: p, management: "http://" + management}
+	l.gateways[p] = g
 	org, err := manage[struct{ ID string }](g, "POST", "/v1/orgs", `{"name": "Bench"}`)
 	if err != nil {
 		return nil, err
@@ -120,8 +121,15 @@ func (g *gateway) user(p project, number int) []string {
 	}
 }
 
-// checkNoLogDropped voids a run in which the gateway saved itself that work.
-func (g *gateway) checkNoLogDropped() error { return g.checkZero("biplane_tenant_logs_dropped_total") }
+// checkNoLogDropped voids a run in which a gateway saved itself that work.
+func (l *lab) checkNoLogDropped(subjects []*subject) (err error) {
+	for _, s := range subjects {
+		if g := l.gateways[s.process]; g != nil {
+			err = errors.Join(err, g.checkZero("biplane_tenant_logs_dropped_total"))
+		}
+	}
+	return err
+}
 
 func (g *gateway) checkZero(metric string) error {
 	g.Thaw()

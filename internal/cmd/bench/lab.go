@@ -36,6 +36,7 @@ type lab struct {
 	// gateway is as shipped. unobserved keeps no tenant logs or usage.
 	gateway, unobserved string
 	file                string
+	gateways            map[*servers.Process]*gateway
 }
 
 func newLab(ctx context.Context) (l *lab, err error) {
@@ -49,15 +50,25 @@ func newLab(ctx context.Context) (l *lab, err error) {
 			cores = append(cores, strconv.Itoa(core))
 		}
 	}
+	forgetGatewaySettings()
 	set, err := servers.NewSet()
 	if err != nil {
 		return nil, err
 	}
-	l = &lab{Set: set, ctx: ctx, subjectCore: cores[0], loadCore: cores[1]}
+	l = &lab{Set: set, ctx: ctx, subjectCore: cores[0], loadCore: cores[1], gateways: map[*servers.Process]*gateway{}}
 	if err = l.prepare(); err != nil {
 		set.Close()
 	}
 	return l, err
+}
+
+// forgetGatewaySettings keeps the subject as it ships, and out of the user's own database.
+func forgetGatewaySettings() {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "GATEWAY_") || strings.HasPrefix(name, "OTEL_") {
+			_ = os.Unsetenv(name) // It cannot fail on Linux.
+		}
+	}
 }
 
 func (l *lab) prepare() (err error) {

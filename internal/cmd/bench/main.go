@@ -51,12 +51,19 @@ func main() {
 	rounds := flag.Int("rounds", 20, "turns that each subject gets, after a warm-up")
 	copyTo := flag.String("plain-copy", "", "for its own use: serve the plain copy at the address that follows")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // Or a pipe into head would end this before its servers.
 	var err error
-	if *copyTo != "" {
+	switch {
+	case *copyTo != "":
 		err = servePlainCopy(*copyTo, flag.Arg(0))
-	} else {
+	case flag.NArg() > 0:
+		err = fmt.Errorf("%q is not a flag: choose comparisons with -only", flag.Arg(0))
+	default:
 		err = run(ctx, strings.Fields(strings.ToLower(strings.ReplaceAll(*only, ",", " "))), *rounds)
+	}
+	if err != nil && ctx.Err() != nil {
+		err = errors.New("interrupted") // The signal ends the servers too, so any other error would mislead.
 	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)

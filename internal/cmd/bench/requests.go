@@ -38,9 +38,8 @@ func compareGET(l *lab, rounds int) ([]*subject, error) {
 		return nil, err
 	}
 	t := g.oneCaller(itemPath)
-	subjects, err := l.takeTurns(rounds, l.flooded("Biplane", g.Process, t), l.flooded("Traefik", traefik, t),
+	return l.takeTurns(rounds, l.flooded("Biplane", g.Process, t), l.flooded("Traefik", traefik, t),
 		l.flooded("Traefik, fastProxy", fast, t), l.flooded("Caddy", caddy, t), l.flooded("nginx", nginx, t))
-	return subjects, errors.Join(err, g.checkNoLogDropped())
 }
 
 func comparePOST(l *lab, rounds int) ([]*subject, error) {
@@ -85,16 +84,14 @@ func compareJournal(l *lab, rounds int) ([]*subject, error) {
 	if err := errors.Join(withErr, withoutErr); err != nil {
 		return nil, err
 	}
-	subjects, err := l.takeTurns(rounds,
+	return l.takeTurns(rounds,
 		l.flooded("with", with.Process, with.oneCaller(itemPath)), l.flooded("without", without.Process, without.oneCaller(itemPath)))
-	return subjects, errors.Join(err, with.checkNoLogDropped())
 }
 
 // compareProjects takes fewer turns, each as long as a key or project stays cached. So
 // each has its share of reloads, and of sheets of logs and usage.
 func compareProjects(l *lab, rounds int) ([]*subject, error) {
 	var subjects []*subject
-	var gateways []*gateway
 	for _, count := range []int{many, 1} {
 		g, err := l.startGateway(l.gateway)
 		t := get("/v1/realtime/item")
@@ -106,12 +103,11 @@ func compareProjects(l *lab, rounds int) ([]*subject, error) {
 		if err != nil {
 			return nil, err
 		}
-		gateways = append(gateways, g)
 		subjects = append(subjects, &subject{name: fmt.Sprint(count), process: g.Process, work: l.flood(g.URL, t, 30*time.Second)})
 	}
 	_, err := l.takeTurns(max(rounds/10, 1), subjects...)
-	for i, s := range subjects {
-		s.note, err = fmt.Sprintf("%.0f MiB at most", memory(s.process, "VmHWM")/(1<<20)), errors.Join(err, gateways[i].checkNoLogDropped())
+	for _, s := range subjects {
+		s.note = fmt.Sprintf("%.0f MiB at most", memory(s.process, "VmHWM")/(1<<20))
 	}
 	return subjects, err
 }

@@ -64,7 +64,7 @@ func (l *lab) takeTurns(rounds int, subjects ...*subject) ([]*subject, error) {
 			}
 		}
 	}
-	return subjects, nil
+	return subjects, l.checkNoLogDropped(subjects)
 }
 
 // cpuTime is the user and system time that a process has had, in Linux's fixed ticks of 10 ms.
