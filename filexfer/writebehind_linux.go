@@ -25,9 +25,12 @@ const (
 type behindFile struct {
 	file             *os.File
 	written, started int64
+	syncRange        func(fd int, offset, length int64, flags int) error
 }
 
-func writingBehind(file *os.File) syncedFile { return &behindFile{file: file} }
+func writingBehind(file *os.File) syncedFile {
+	return &behindFile{file: file, syncRange: syscall.SyncFileRange}
+}
 
 func (f *behindFile) Write(p []byte) (int, error) {
 	n, err := f.file.Write(p)
@@ -39,10 +42,10 @@ func (f *behindFile) Write(p []byte) (int, error) {
 
 func (f *behindFile) advance() error {
 	fd := f.file.Fd() // A regular file is never in the poller, so this changes nothing.
-	err := syscall.SyncFileRange(int(fd), f.started, window, rangeWrite)
+	err := f.syncRange(int(fd), f.started, window, rangeWrite)
 	if old := f.started - keptWindows*window; err == nil && old >= 0 {
 		// The kernel reports a failed write once. If this wait gets it, Sync will not.
-		err = syscall.SyncFileRange(int(fd), old, window, rangeWaitBefore|rangeWrite|rangeWaitAfter)
+		err = f.syncRange(int(fd), old, window, rangeWaitBefore|rangeWrite|rangeWaitAfter)
 		_, _, _ = syscall.Syscall6(syscall.SYS_FADVISE64, fd, uintptr(old), window, adviseDontNeed, 0, 0) // Only advice.
 	}
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EPERM) { // As in some sandboxes.

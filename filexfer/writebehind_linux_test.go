@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -43,4 +44,21 @@ func TestAFailureOfWritingBehindFailsTheWrite(t *testing.T) {
 	_, err = f.Write(make([]byte, window))
 	require.ErrorContains(t, err, "sync_file_range")
 	require.NoError(t, f.Close())
+}
+
+// The wait is told of a write that failed, and Sync would then report success.
+func TestOnlyASandboxsRefusalOfTheWaitIsIgnored(t *testing.T) {
+	for fault, want := range map[syscall.Errno]error{syscall.EIO: syscall.EIO, syscall.ENOSPC: syscall.ENOSPC, syscall.ENOSYS: nil, syscall.EPERM: nil} {
+		file, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+		require.NoError(t, err)
+		f := &behindFile{file: file, syncRange: func(_ int, _, _ int64, flags int) error {
+			if flags&rangeWaitAfter != 0 {
+				return fault
+			}
+			return nil
+		}}
+		_, err = f.Write(make([]byte, (keptWindows+1)*window))
+		require.ErrorIs(t, err, want, fault)
+		require.NoError(t, f.Close())
+	}
 }

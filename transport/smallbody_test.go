@@ -5,10 +5,12 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -33,6 +35,7 @@ func TestOnlyASmallBodyOnAUnaryRouteIsReadFirst(t *testing.T) {
 		"of unknown length": {budget: unary, length: -1, streamed: true},
 		"expecting a 100":   {budget: unary, length: 10, expect: "100-continue", streamed: true},
 		"on a stream":       {budget: streaming, length: 10, streamed: true},
+		"with no budget":    {budget: func(next http.Handler) http.Handler { return next }, length: 10, streamed: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -66,8 +69,27 @@ func TestASmallBodyThatBreaksOffReachesNoBackend(t *testing.T) {
 	g := startGateway(t, target, middleware.Budget(patience))
 	require.NoError(t, dial(t, g.url).say("POST / HTTP/1.0\nContent-Length: 9\n\nhalf").Close())
 	assert.GreaterOrEqual(t, g.logged(t, 1)[0].Status, http.StatusBadRequest)
+
+	// This one's context lives on, so only the error of the read holds it back.
+	r := httptest.NewRequest("POST", "/", io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF)))
+	r.ContentLength = 9
+	assert.Equal(t, http.StatusBadRequest, g.serve(t, r).Status)
 	assert.Empty(t, seen)
 	assert.Zero(t, target.Transport.(*transport.Pool).Stats().Dials)
+}
+
+// In HTTP/2 a body may have both a length and a trailer.
+func TestASmallBodyKeepsItsTrailer(t *testing.T) {
+	var trailer http.Header
+	g := newGateway(t, targetOver(t, "http://a.test", func(r *http.Request) (*http.Response, error) {
+		_, err := io.Copy(io.Discard, r.Body)
+		trailer = r.Trailer
+		return &http.Response{StatusCode: http.StatusOK}, err
+	}), middleware.Budget(patience))
+	r := httptest.NewRequest("POST", "/", strings.NewReader("body"))
+	r.Trailer = http.Header{"Checksum": {"1"}}
+	assert.Equal(t, http.StatusOK, g.serve(t, r).Status)
+	assert.Equal(t, r.Trailer, trailer)
 }
 
 func TestASmallBodyIsOfferedWholeToEachUpstream(t *testing.T) {

@@ -100,3 +100,17 @@ func TestAnUpstreamThatTakesTheBudgetToDialIsStillNotDelivered(t *testing.T) {
 		assert.True(t, balancer.Statuses()[0].Healthy, "a check that Close broke off has not failed")
 	})
 }
+
+func TestABodyThatIsFirstReadAtTheBudgetsEndDoesNotHideThatNothingWasDelivered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGateway(t, targetOver(t, "http://a.test", func(r *http.Request) (*http.Response, error) {
+			<-r.Context().Done()
+			_, err := io.ReadAll(r.Body)
+			assert.ErrorIs(t, err, context.DeadlineExceeded)
+			return nil, errors.Join(transport.ErrNotDelivered, err)
+		}), middleware.Budget(time.Second))
+		unknownLength := io.MultiReader(strings.NewReader("body"))
+		assert.Equal(t, "not_delivered", g.serve(t, httptest.NewRequest("POST", "/", unknownLength)).Problem.Code)
+		assert.Equal(t, 1, g.breaker().Failures)
+	})
+}

@@ -50,3 +50,10 @@ func TestTheLogIsWrittenInWholeLinesSoonAndAtTheExit(t *testing.T) {
 		assert.Regexp(t, `^[^\n]*at the exit"}\n$`, strings.Join(out.all, ""))
 	})
 }
+
+func TestTheLogOfAStartThatFailsIsNotLost(t *testing.T) {
+	t.Parallel()
+	p := launch(t, "GATEWAY_MISSPELT=1", "--tls-cert", "missing.pem", "--tls-key", "missing.pem")
+	assert.Equal(t, 1, p.wait())
+	assert.Regexp(t, `(?s)GATEWAY_MISSPELT.*\ngateway: --tls-cert`, p.stderr.String())
+}

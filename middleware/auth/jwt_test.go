@@ -114,6 +114,14 @@ func TestVerifierAloneCapsTheSize(t *testing.T) {
 	require.ErrorContains(t, err, "8 KiB")
 }
 
+func TestATokenWithNoProjectIsToldWhichClaimItLacks(t *testing.T) {
+	users := must(auth.NewUserJWT(auth.JWTConfig{Secrets: []string{secret}}))
+	_, err := users.VerifyUser(t.Context(), token(claims{"project_id": nil}), "p1")
+	require.ErrorContains(t, err, "project_id")
+	_, err = users.VerifyUser(t.Context(), token(claims{"project_id": "p2"}), "p1")
+	require.ErrorContains(t, err, "another project")
+}
+
 // An issuer that lets people add claims reserves the exact names only.
 func TestClaimNamesAreCaseSensitive(t *testing.T) {
 	with := func(extra string) string {
