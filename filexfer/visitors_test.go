@@ -13,6 +13,7 @@ import (
 
 	"github.com/biplane/biplane/middleware"
 	"github.com/biplane/biplane/middleware/identity"
+	"github.com/biplane/biplane/middleware/problem"
 )
 
 func TestADownloadWithNoCallerCountsAgainstItsProject(t *testing.T) {
@@ -41,6 +42,28 @@ func TestADownloadWithNoCallerCountsAgainstItsProject(t *testing.T) {
 	}
 	c.serves(id, png)
 	assert.Equal(t, callers["ann"], <-seen)
+}
+
+func TestVisitorMiddlewareKnowsTheProjectAndMayRefuse(t *testing.T) {
+	c := onLoopback(t, func(s *site) {
+		s.VisitorMiddleware = func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Project", identity.From(r.Context()).Caller.Project)
+				if r.Header.Get("Refuse") != "" {
+					problem.Write(w, r, problem.New(http.StatusTooManyRequests, "rate_limited", "Too many."))
+					return
+				}
+				next.ServeHTTP(w, r)
+			})
+		}
+	}).in("images")
+	id := c.store(png)
+	for _, way := range []string{"/public/" + id, c.linkTo(id)} {
+		assert.Equal(t, png, c.as("").get(way).is(200).has("Project", "p").Body)
+		c.as("").do("GET", way, "", "Refuse", "yes").refuses(429, "rate_limited")
+		c.as("").do("GET", way, "", "If-Match", `"another"`).refuses(412, "precondition_failed")
+	}
+	c.do("GET", "/objects/"+id, "", "Refuse", "yes").is(200)
 }
 
 // opaque hides a connection's deadlines, and its sendfile.

@@ -2,12 +2,15 @@ package main
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 // writes keeps each write that does not fail.
@@ -53,7 +56,9 @@ func TestTheLogIsWrittenInWholeLinesSoonAndAtTheExit(t *testing.T) {
 
 func TestTheLogOfAStartThatFailsIsNotLost(t *testing.T) {
 	t.Parallel()
-	p := launch(t, "GATEWAY_MISSPELT=1", "--tls-cert", "missing.pem", "--tls-key", "missing.pem")
+	empty := filepath.Join(t.TempDir(), "empty.pem")
+	require.NoError(t, os.WriteFile(empty, nil, 0o600))
+	p := launch(t, "GATEWAY_MISSPELT=1", "--tls-cert", empty, "--tls-key", empty)
 	assert.Equal(t, 1, p.wait())
 	assert.Regexp(t, `(?s)GATEWAY_MISSPELT.*\ngateway: --tls-cert`, p.stderr.String())
 }
