@@ -106,7 +106,7 @@ func TestABodyThatIsFirstReadAtTheBudgetsEndDoesNotHideThatNothingWasDelivered(t
 		g := newGateway(t, targetOver(t, "http://a.test", func(r *http.Request) (*http.Response, error) {
 			<-r.Context().Done()
 			_, err := io.ReadAll(r.Body)
-			assert.ErrorIs(t, err, context.DeadlineExceeded)
+			require.ErrorIs(t, err, context.DeadlineExceeded)
 			return nil, errors.Join(transport.ErrNotDelivered, err)
 		}), middleware.Budget(time.Second))
 		unknownLength := io.MultiReader(strings.NewReader("body"))

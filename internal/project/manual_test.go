@@ -40,7 +40,8 @@ func TestTheManualsFragmentsAreFromExamples(t *testing.T) {
 		for _, match := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(text, -1) {
 			if !strings.HasPrefix(match[1], "package main\n") {
 				found++
-				assert.True(t, strings.Contains(examples.String(), words(match[1])), "in %s:\n%s", page, match[1])
+				isAnExample := strings.Contains(examples.String(), words(match[1]))
+				assert.True(t, isAnExample, "in %s:\n%s", page, match[1])
 			}
 		}
 	}
@@ -53,7 +54,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 		for _, match := range link.FindAllStringSubmatch(text, -1) {
 			target := path.Join(path.Dir(page), cmp.Or(match[1], path.Base(page)))
 			_, err := os.Stat(filepath.Join(root, target))
-			assert.NoError(t, err, page)
+			require.NoError(t, err, page)
 			if match[2] != "" {
 				assert.Contains(t, anchorsOf(pages[target]), match[2], "%s links to %s", page, target)
 			}
