@@ -56,7 +56,9 @@ func (l *lab) takeTurns(rounds int, subjects ...*subject) ([]*subject, error) {
 			s.process.Thaw()
 			figure, items, err := s.work.turn()
 			s.process.Freeze()
-			if err != nil {
+			if err != nil && !s.process.Running() {
+				return nil, fmt.Errorf("%s has ended: %w\n%s", s.name, err, s.process.LogTail())
+			} else if err != nil {
 				return nil, fmt.Errorf("%s: %w", s.name, err)
 			}
 			if round > 0 {
