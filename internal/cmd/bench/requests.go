@@ -166,6 +166,17 @@ func compareLimits(l *lab, rounds int) ([]*subject, error) {
 		return nil, err
 	}
 	subjects, err := l.takeTurns(rounds,
-		l.flooded("Redis", shared.Process, shared.oneCaller(itemPath)), l.flooded("local", local.Process, local.oneCaller(itemPath)))
+		drained(l.flooded("Redis", shared.Process, shared.oneCaller(itemPath))), drained(l.flooded("local", local.Process, local.oneCaller(itemPath))))
 	return subjects, errors.Join(err, shared.checkZero("biplane_redis_fallbacks_total"))
+}
+
+// drained lets a turn's last requests end. Frozen in a call to Redis, a gateway would wake
+// to find its time up, and fall back to local limits.
+func drained(s *subject) *subject {
+	turn := s.work.turn
+	s.work.turn = func() (figure, items float64, err error) {
+		defer time.Sleep(100 * time.Millisecond)
+		return turn()
+	}
+	return s
 }
