@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/middleware/identity"
 	"github.com/biplane/biplane/middleware/problem"
 )
@@ -35,6 +36,8 @@ const (
 // Access is one question to an [Authorizer]. It is never about another project
 // than the caller's: those are refused without asking.
 type Access struct {
+	_ api.Growable
+
 	Action Action
 	Caller identity.Caller
 	Class  string

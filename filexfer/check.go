@@ -3,10 +3,14 @@ package filexfer
 import (
 	"context"
 	"io"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 // File is a whole upload that nobody can read yet.
 type File struct {
+	_ api.Growable
+
 	// Content is valid until the check returns.
 	Content *io.SectionReader
 	// MediaType is the one found in the content.

@@ -4,10 +4,14 @@ import (
 	"context"
 	"io"
 	"time"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 // Object is a stored file that is open for reading.
 type Object struct {
+	_ api.Growable
+
 	// Content is valid until Close, or the end of the context given to [Service.Open].
 	Content *io.SectionReader
 	// Filename is the uploader's label for it, or empty. It is no safe path.

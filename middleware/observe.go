@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/biplane/biplane/internal/api"
 	"github.com/biplane/biplane/internal/record"
 	"github.com/biplane/biplane/middleware/identity"
 )
@@ -11,6 +12,8 @@ import (
 // Finished is a request that has ended. It holds no query, and none of the request's
 // own credentials, except for the verified claims in its Caller.
 type Finished struct {
+	_ api.Growable
+
 	Outcome
 	identity.Info
 	// Path is decoded, and cut at 1024 bytes, so it may hold any byte and need not be

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 // Plan is what a caller and their project may use. Zero fields set no limit of their
 // own: Actor is then the limiter's quota.
 type Plan struct {
+	_ api.Growable
+
 	// Actor is the quota of this caller.
 	Actor Quota
 	// Project is a ceiling over all of the project's actors. Under one, the anon key,

@@ -34,7 +34,7 @@ func TestEachPackageHasADocAndAnExample(t *testing.T) {
 }
 
 func TestEachConfigCanGrow(t *testing.T) {
-	config, found := regexp.MustCompile(`(?m)^type (?:[A-Z]\w*)?Config struct.*\n.*`), 0
+	config, found := regexp.MustCompile(`(?m)^type (?:(?:[A-Z]\w*)?Config|Plan|Access|File|Object|Finished) struct.*\n.*`), 0
 	for file, text := range libraryFiles(t) {
 		for _, start := range config.FindAllString(text, -1) {
 			found++

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/biplane/biplane/internal/api"
 )
 
 // ErrUnknownKey is how a [KeyStore] says that there is no such key. Any other
@@ -12,6 +14,8 @@ var ErrUnknownKey = errors.New("auth: unknown API key")
 
 // Key is what a store knows about an API key. It does not hold the key itself.
 type Key struct {
+	_ api.Growable
+
 	ID, Project string
 	// Role is any string. Empty means "anon".
 	Role string
