@@ -30,8 +30,9 @@ func TestAnUpstreamsCORSHeadersGiveWayToTheGateways(t *testing.T) {
 		"in a 101":          switching + "Upgrade: websocket\n" + theirs + "\n",
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := startGateway(t, startUpstream(t, false, says(reply)).target(t), webSocketRoute, allowingApp(t))
 			for origin, want := range map[string][]string{"Origin: " + appOrigin + "\n": {appOrigin}, "": nil} {
+				// A gateway each: the upstream hangs up after one reply, and a reused connection would race that.
+				g := startGateway(t, startUpstream(t, false, says(reply)).target(t), webSocketRoute, allowingApp(t))
 				client := dial(t, g.url).say("GET / HTTP/1.1\nHost: g\nConnection: Upgrade\nUpgrade: websocket\n" + origin + "\n")
 				resp := client.response(t)
 				if resp.StatusCode == http.StatusEarlyHints {

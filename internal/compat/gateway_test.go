@@ -39,9 +39,10 @@ func start(t *testing.T, program string, f *facts, flags ...string) *gateway {
 	t.Helper()
 	dir := t.TempDir()
 	g := &gateway{t: t, facts: f, client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}}
-	g.process = servers.Process{Log: filepath.Join(dir, "log"), Args: append([]string{
-		"env", "-i", "HOME=" + dir, "GORACE=atexit_sleep_ms=0",
+	g.process = servers.Process{Log: filepath.Join(dir, "log"), OnlyEnv: true, Env: []string{
+		"HOME=" + dir, "GORACE=atexit_sleep_ms=0",
 		"AWS_ACCESS_KEY_ID=" + servers.S3Key, "AWS_SECRET_ACCESS_KEY=" + servers.S3Secret, "AWS_EC2_METADATA_DISABLED=true",
+	}, Args: append([]string{
 		program, "--data-addr=127.0.0.1:0", "--management-addr=127.0.0.1:0", "--nats-addr=127.0.0.1:0",
 		"--log-format=json", "--drain-delay=0s", "--operators=operator-1", "--trusted-proxies=127.0.0.1",
 	}, flags...)}

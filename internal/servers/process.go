@@ -19,6 +19,8 @@ import (
 type Process struct {
 	// Args start with the program. Env adds to this process's variables.
 	Args, Env []string
+	// OnlyEnv keeps this process's variables from it.
+	OnlyEnv bool
 	// Log is the file that its output is added to.
 	Log string
 	// Ready returns nil once it serves.
@@ -66,6 +68,9 @@ func (p *Process) LogTail() string {
 func (p *Process) command(args ...string) *exec.Cmd {
 	cmd := exec.Command(args[0], args[1:]...) //nolint:gosec // The tests name the programs.
 	cmd.Env, cmd.Dir = append(os.Environ(), p.Env...), "/"
+	if p.OnlyEnv {
+		cmd.Env = append([]string{}, p.Env...) // Nil would mean all of ours.
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.user}
 	return cmd
 }
